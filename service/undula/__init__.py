@@ -1,0 +1,1 @@
+"""Undula: small signal models, served fast."""

@@ -1,0 +1,49 @@
+"""Every failure that a caller can cause, each with its HTTP status and a stable code."""
+
+
+class UndulaError(Exception):
+    """The message says what was wrong, where, and what is expected."""
+
+    status = 500
+    code = "internal"
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        # Messages quote users' text, and a lone surrogate in one could not be sent back.
+        super().__init__(message.encode(errors="backslashreplace").decode())
+        self.code = code or self.code
+
+    def answer(self) -> dict[str, str]:
+        return {"error": str(self), "code": self.code}
+
+
+class Unreadable(UndulaError):
+    status = 400
+    code = "unreadable"
+
+
+class NotFound(UndulaError):
+    status = 404
+    code = "not_found"
+
+
+class TooLarge(UndulaError):
+    status = 413
+    code = "too_large"
+
+
+class Invalid(UndulaError):
+    status = 422
+    code = "invalid"
+
+
+class Overloaded(UndulaError):
+    status = 503
+    code = "overloaded"
+
+
+class BadBundle(UndulaError):
+    code = "bad_bundle"
+
+
+class DeviceUnavailable(UndulaError):
+    code = "device_unavailable"

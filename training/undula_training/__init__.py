@@ -1,0 +1,1 @@
+"""Trains Undula's models with torch and exports them as bundles."""
