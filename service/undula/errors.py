@@ -21,9 +21,19 @@ class Unreadable(UndulaError):
     code = "unreadable"
 
 
+class Unauthorized(UndulaError):
+    status = 401
+    code = "unauthorized"
+
+
 class NotFound(UndulaError):
     status = 404
     code = "not_found"
+
+
+class TooSlow(UndulaError):
+    status = 408
+    code = "too_slow"
 
 
 class TooLarge(UndulaError):

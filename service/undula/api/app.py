@@ -1,0 +1,73 @@
+"""The app factory."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import sys
+from collections.abc import AsyncIterator
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.config import STARTUP_FAILURE
+
+from undula.api import classify, openapi, perplexity, status
+from undula.api.endpoint import Endpoint
+from undula.api.service import Service
+from undula.errors import UndulaError
+from undula.settings import Settings
+
+ROUTES = [*classify.ROUTES, *perplexity.ROUTES, *status.ROUTES]
+log = logging.getLogger("undula")
+
+
+def create_app(settings: Settings) -> ASGIApp:
+    """Loads and warms up the models, so the app is ready as soon as it is reachable."""
+    service = Service(settings)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        watcher = asyncio.create_task(service.watch_models())
+        yield
+        watcher.cancel()
+
+    app = FastAPIOffline(title="Undula", redoc_url=None, lifespan=lifespan)
+    app.state.service = service
+    app.openapi = lambda: openapi.describe(ROUTES, service)  # type: ignore[method-assign]
+    app.add_exception_handler(HTTPException, _no_route)
+    endpoints = {(route.method, route.path): Endpoint(route, service) for route in ROUTES}
+    for (method, path), endpoint in endpoints.items():
+        app.add_route(path, endpoint, [method])  # type: ignore[arg-type]
+    direct = {key: endpoint for key, endpoint in endpoints.items() if "{" not in key[1]}
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        # A fixed path skips the middleware and the search through the routes.
+        await direct.get((scope.get("method", ""), scope.get("path", "")), app)(scope, receive, send)
+
+    return dispatch
+
+
+async def _no_route(request: Request, error: Exception) -> JSONResponse:
+    assert isinstance(error, HTTPException)
+    message = (
+        f"{request.method} {request.scope['path'][:200]}: {error.detail.lower()}; /docs lists the routes"
+    )
+    code = "wrong_method" if error.status_code == 405 else "not_found"
+    return JSONResponse(UndulaError(message, code).answer(), error.status_code, error.headers)
+
+
+def worker_app() -> ASGIApp:
+    """The app of one `undula serve` worker."""
+    try:
+        settings = Settings.from_environment()
+        app = create_app(settings)
+    except UndulaError as error:
+        log.error("cannot start: %s", error)
+        sys.exit(STARTUP_FAILURE)
+    gc.freeze()  # what is loaded by now need not be walked by every later collection
+    log.info("ready on http://%s:%s", settings.host, settings.port)
+    return app

@@ -1,0 +1,100 @@
+"""Prometheus metrics. With several workers, each writes to files that any of them adds up."""
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from prometheus_client import (
+    REGISTRY,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    generate_latest,
+    multiprocess,
+)
+
+from undula.batcher import Observer
+from undula.registry import AnyModel
+
+_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 60)
+_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
+
+REQUESTS = Counter("undula_requests", "HTTP requests answered", ["route", "model", "status"])
+REQUEST_SECONDS = Histogram("undula_request_seconds", "Time to answer", ["route", "model"], buckets=_SECONDS)
+REFUSALS = Counter("undula_refusals", "Requests and sessions refused, by the error's code", ["code"])
+QUEUE_SECONDS = Histogram(
+    "undula_queue_seconds", "Time spent waiting for a batch", ["model"], buckets=_SECONDS
+)
+COMPUTE_SECONDS = Histogram("undula_compute_seconds", "Time to run a batch", ["model"], buckets=_SECONDS)
+BATCH_SIZE = Histogram("undula_batch_size", "Items in a batch", ["model"], buckets=_SIZES)
+QUEUE_DEPTH = Gauge("undula_queue_depth", "Requests waiting", ["model"], multiprocess_mode="livesum")
+OPEN_SESSIONS = Gauge(
+    "undula_open_sessions", "Open forecast sessions", ["model"], multiprocess_mode="livesum"
+)
+LOADED = Gauge(
+    "undula_model_loaded",
+    "Workers serving this version",
+    ["model", "task", "version", "device"],
+    multiprocess_mode="livesum",
+)
+EVENTS = {
+    "null_labels": Counter("undula_null_labels", "Waveforms given no label", ["model"]),
+    "reencodings": Counter("undula_reencodings", "Re-encodings", ["model", "trigger"]),
+}
+
+
+class ModelMetrics(Observer):
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._waits, self._compute = QUEUE_SECONDS.labels(name), COMPUTE_SECONDS.labels(name)
+        self._sizes, self._depth = BATCH_SIZE.labels(name), QUEUE_DEPTH.labels(name)
+        self._last_depth = 0
+
+    def ran(self, size: int, waits: list[float], seconds: float, depth: int) -> None:
+        for wait in waits:
+            self._waits.observe(wait)
+        self._compute.observe(seconds)
+        self._sizes.observe(size)
+        if depth != self._last_depth:
+            self._last_depth = depth
+            self._depth.set(depth)
+
+    def count(self, event: str, kind: str = "", times: int = 1) -> None:
+        EVENTS[event].labels(self._name, *([kind] if kind else [])).inc(times)
+
+
+@functools.cache
+def for_request(route: str, model: str, status: int) -> tuple[Counter, Histogram]:
+    return REQUESTS.labels(route, model, status), REQUEST_SECONDS.labels(route, model)
+
+
+def show_loaded(before: Iterable[AnyModel], now: Iterable[AnyModel]) -> None:
+    for value, models in enumerate([before, now]):
+        for model in models:
+            LOADED.labels(model.name, model.task, model.version, model.runtime.device).set(value)
+
+
+def render() -> bytes:
+    folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+    if not folder:
+        return generate_latest(REGISTRY)
+    _bury_dead_workers(Path(folder))
+    registry = CollectorRegistry()
+    multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    return generate_latest(registry)
+
+
+def _bury_dead_workers(folder: Path) -> None:
+    """uvicorn replaces a dead worker without telling anyone, and its gauges would count for ever."""
+    if os.name != "posix":  # elsewhere, signal 0 is not a harmless question
+        return
+    for pid in {int(re.sub(r"\D", "", path.name)) for path in folder.glob("gauge_live*.db")}:
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            with contextlib.suppress(FileNotFoundError):
+                multiprocess.mark_process_dead(pid)  # type: ignore[no-untyped-call]

@@ -1,0 +1,63 @@
+"""`undula serve`."""
+
+import argparse
+import contextlib
+import os
+import tempfile
+from dataclasses import fields
+
+from undula.cli.common import Commands, add_command
+from undula.settings import PREFIX, Settings
+
+SHUTDOWN_SECONDS = 25
+
+
+def add_commands(commands: Commands) -> None:
+    command = add_command(commands, "serve", "serve bundles over HTTP and WebSocket", serve)
+    command.epilog = (
+        f"Each option is also a variable, such as {PREFIX}PORT. Set the key that way, to keep it out of `ps`."
+    )
+    for setting in fields(Settings):
+        option, meaning = "--" + setting.name.replace("_", "-"), setting.metadata["meaning"]
+        if setting.type is bool:
+            command.add_argument(option, action="store_const", const="true", help=meaning)
+        else:
+            default = f" (default: {setting.default})" if setting.default else ""
+            metavar = None if setting.type is str else "N"
+            command.add_argument(
+                option, metavar=metavar, choices=setting.metadata.get("choices"), help=meaning + default
+            )
+
+
+def serve(arguments: argparse.Namespace) -> None:
+    import uvicorn
+
+    from undula.api import logs
+
+    # Workers are processes of their own, and read their settings from the environment.
+    for setting in fields(Settings):
+        if (value := getattr(arguments, setting.name)) is not None:
+            os.environ[PREFIX + setting.name.upper()] = value
+    settings = Settings.from_environment()
+    # NumPy's share of the work is small, and its own thread pool would only spin beside onnxruntime's.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    with contextlib.ExitStack() as stack:
+        if settings.workers > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="undula-")
+            )
+        uvicorn.run(
+            "undula.api.app:worker_app",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            log_config=logs.CONFIG,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            backlog=4096,
+            ws_max_size=settings.max_message_bytes,
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )

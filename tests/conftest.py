@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import settings
+
+from helpers import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The shipped models, on default settings."""
+    with Server() as server:
+        yield server

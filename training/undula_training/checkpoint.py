@@ -1,0 +1,60 @@
+"""Checkpoints: tensors and plain values only, so that loading one runs no code."""
+
+import io
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from undula.errors import Invalid
+
+FORMAT = 1
+NAME = "checkpoint.pt"
+
+
+@dataclass
+class Checkpoint:
+    """All that is needed to export a trained network again."""
+
+    task: str
+    config: dict[str, Any]
+    weights: dict[str, torch.Tensor]
+    details: dict[str, Any]
+    files: dict[str, str] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+    scores: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        path = path / NAME if path.is_dir() else path
+        try:
+            return cls(**load(path))
+        except TypeError:
+            raise Invalid(f"{path} is not a finished checkpoint; finish its run with --resume") from None
+
+
+def dump(record: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    torch.save({"format": FORMAT, **record}, buffer)
+    return buffer.getvalue()
+
+
+def load(path: Path) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = torch.load(io.BytesIO(path.read_bytes()), "cpu", weights_only=True)
+        found = record.pop("format")
+    except (
+        pickle.UnpicklingError,
+        RuntimeError,
+        ValueError,
+        EOFError,
+        LookupError,
+        AttributeError,
+        TypeError,
+    ):
+        raise Invalid(f"{path} is damaged, or is not an Undula checkpoint") from None
+    if found != FORMAT:
+        raise Invalid(f"{path} has checkpoint format {found}; this Undula reads {FORMAT}: upgrade it")
+    return record

@@ -1,0 +1,103 @@
+"""The three-enzyme classifier: a frozen prior, a transformer with a memory, and a fast gate."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+@dataclass(frozen=True)
+class Config:
+    classes: int
+    width: int
+    heads: int
+    layers: int
+    hidden: int
+    length: int = 512
+    channels: int = 1
+    stem: str = "patches"
+    patch: int = 1
+    stem_hidden: int = 128
+    prototypes: int = 64
+    norm_first: bool = True
+
+
+def mlp(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), activation(), nn.Linear(hidden, outputs))
+
+
+class Patches(nn.Module):
+    """One token for each `patch` samples."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.tokens = config.length // config.patch
+        self.mlp = mlp(config.patch, config.stem_hidden, config.width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.mlp.forward(x.reshape(x.shape[0], self.tokens, -1))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.heads, self.norm_first = config.heads, config.norm_first
+        self.qkv = nn.Linear(config.width, 3 * config.width)
+        self.out = nn.Linear(config.width, config.width)
+        self.mlp = mlp(config.width, config.hidden, config.width)
+        self.first, self.second = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
+
+    def attend(self, h: Tensor) -> Tensor:
+        q, k, v = self.qkv(h).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).chunk(3, dim=1)
+        return self.out.forward(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+
+    def forward(self, h: Tensor) -> Tensor:
+        if self.norm_first:
+            h = h + self.attend(self.first(h))
+            return h + self.mlp.forward(self.second(h))
+        h = self.first(h + self.attend(h))
+        return self.second.forward(h + self.mlp(h))
+
+
+class Memory(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.prototypes = nn.Parameter(torch.randn(config.prototypes, config.width) / config.width**0.5)
+        self.key = nn.Linear(config.width, config.width, bias=False)
+        self.modulation = nn.Linear(config.width, 2 * config.width, bias=False)
+
+    def forward(self, g: Tensor) -> Tensor:
+        # Both products with the prototypes are taken first: they are constants once exported.
+        attention = F.linear(g, self.prototypes @ self.key.weight).softmax(-1)
+        scale, bias = (attention @ self.modulation(self.prototypes)).chunk(2, dim=-1)
+        return g * torch.sigmoid(scale + 1) + 0.1 * bias
+
+
+def statistics(x: Tensor) -> Tensor:
+    """What the fast gate sees: each channel's mean, variance and range."""
+    mean = x.mean(-1, keepdim=True)
+    return torch.cat([mean[..., 0], (x - mean).square().mean(-1), x.amax(-1) - x.amin(-1)], dim=-1)
+
+
+class ThreeEnzyme(nn.Module):
+    positions: Tensor
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.stem = Patches(config)
+        angles = torch.arange(self.stem.tokens)[:, None] * 1e4 ** -(
+            torch.arange(0, config.width, 2) / config.width
+        )
+        self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1))
+        self.transformer = nn.Sequential(*(Layer(config) for _ in range(config.layers)))
+        self.memory = Memory(config)
+        self.gate = mlp(3 * config.channels, 32, config.width, nn.Tanh)
+        self.head = nn.Linear(config.width, config.classes)
+
+    def embed(self, tokens: Tensor, statistics: Tensor) -> Tensor:
+        g = self.transformer(tokens + self.positions).mean(1)
+        return self.memory.forward(g) + 0.5 * self.gate.forward(statistics)
+
+    def logits(self, x: Tensor) -> Tensor:
+        return self.head.forward(self.embed(self.stem(x), statistics(x)))

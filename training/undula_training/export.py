@@ -1,0 +1,145 @@
+"""A checkpoint to ONNX or TorchScript, checked against torch before anything is written."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from undula.bundle import GRAPH, Bundle, write_atomically
+from undula.errors import UndulaError
+from undula.model import Model
+from undula.runtime import Runtime
+from undula.settings import Settings
+from undula_training import checkpoint as checkpoints
+from undula_training import part
+from undula_training.checkpoint import Checkpoint
+from undula_training.loop import UNFINISHED, Run
+
+Served = TypeVar("Served", bound=Model[Any, Any])
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A network as it is served."""
+
+    network: nn.Module
+    inputs: dict[str, dict[int, str]]  # each input's free axes, by name
+    outputs: list[str]
+    examples: Sequence[
+        tuple[Tensor, ...]
+    ]  # the first is traced; the others, of other shapes, check the result
+    tolerance: float = 1e-4
+
+
+def to_onnx(graph: Graph) -> bytes:
+    free = tuple({axis: torch.export.Dim.DYNAMIC for axis in axes} for axes in graph.inputs.values())
+    with _quiet(), torch.no_grad():
+        program = torch.onnx.export(
+            graph.network.eval(),
+            graph.examples[0],
+            input_names=list(graph.inputs),
+            output_names=graph.outputs,
+            dynamic_shapes=free,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    program.rename_axes(
+        {
+            str(value.shape[axis]): name  # type: ignore[index]
+            for value, axes in zip(program.model.graph.inputs, graph.inputs.values(), strict=True)
+            for axis, name in axes.items()
+        }
+    )
+    proto = program.model_proto
+    _forget_origin(proto.graph)
+    data: bytes = proto.SerializeToString()
+    runtime = Runtime(data)
+    _check(
+        graph, "ONNX", lambda *xs: runtime.run(dict(zip(graph.inputs, map(Tensor.numpy, xs), strict=True)))
+    )
+    return data
+
+
+def _forget_origin(graph: Any) -> None:
+    """The exporter notes the source path and stack trace of every node."""
+    for entry in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        entry.ClearField("metadata_props")
+    for attribute in (
+        attribute for node in graph.node for attribute in node.attribute if attribute.HasField("g")
+    ):
+        _forget_origin(attribute.g)
+
+
+def to_torchscript(checkpoint: Checkpoint) -> bytes:
+    graph: Graph = part(checkpoint.task, "model").graph(checkpoint)
+    buffer = io.BytesIO()
+    with _quiet(), torch.no_grad():
+        traced = torch.jit.trace(graph.network.eval(), graph.examples[0], check_trace=False)
+        extras = {"details.json": msgspec.json.encode(checkpoint.details), **checkpoint.files}
+        torch.jit.save(traced, buffer, extras)
+        _check(graph, "TorchScript", torch.jit.load(io.BytesIO(buffer.getvalue())))
+    return buffer.getvalue()
+
+
+def _check(graph: Graph, kind: str, exported: Callable[..., Any]) -> None:
+    for example in graph.examples:
+        with torch.no_grad():
+            expected, found = (
+                (y,) if isinstance(y, Tensor) else y for y in (graph.network(*example), exported(*example))
+            )
+        for name, want, got in zip(graph.outputs, expected, found, strict=True):
+            if want.shape != got.shape or not np.allclose(got, want, graph.tolerance, graph.tolerance):
+                shapes = [list(tensor.shape) for tensor in example]
+                raise UndulaError(f"the {kind} export's {name} differs from torch's for inputs of {shapes}")
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Both exporters warn at length about themselves. What matters is checked afterwards."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def to_bundle(checkpoint: Checkpoint, name: str) -> Bundle:
+    graph = to_onnx(part(checkpoint.task, "model").graph(checkpoint))
+    files = {GRAPH: graph} | {file: text.encode() for file, text in checkpoint.files.items()}
+    return Bundle.assemble(name, checkpoint.task, files, details=checkpoint.details)
+
+
+def write(bundle: Bundle, checkpoint: Checkpoint, out: Path) -> None:
+    manifest = msgspec.structs.replace(
+        bundle.manifest, training=checkpoint.training, scores=checkpoint.scores
+    )
+    write_atomically(out / checkpoints.NAME, checkpoints.dump(vars(checkpoint)))
+    Bundle(bundle.name, manifest, bundle.files).write(out)
+
+
+def publish(
+    run: Run, checkpoint: Checkpoint, kind: type[Served], measure: Callable[[Served], dict[str, Any]]
+) -> dict[str, Any]:
+    """Ends a run: exports, measures the model as it will be served, and writes the bundle. Returns the scores."""
+    bundle = to_bundle(checkpoint, run.out.name)
+    checkpoint.scores = measure(kind.load(bundle, Settings()))
+    checkpoint.training = {
+        "command": run.command,
+        "device": run.device.type,
+        "steps": sum(stage.step for stage in run.stages),
+        "seconds": round(sum(stage.seconds for stage in run.stages)),
+    }
+    write(bundle, checkpoint, run.out)
+    (run.out / UNFINISHED).unlink(missing_ok=True)
+    return checkpoint.scores
