@@ -1,0 +1,149 @@
+"""Text to lines, and lines to cells: the separator and the decimal mark."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, repeat
+from math import nan
+
+import numpy as np
+
+from undula.errors import Invalid, TooLarge, Unreadable
+from undula.readers.dates import is_moment
+from undula.readers.options import DECIMALS, SEPARATORS, ReadOptions
+from undula.readers.table import MOST_COLUMNS, Integers
+
+CHUNK = 1 << 17
+LONGEST_LINE = 1 << 22
+BLANK = ' \t,;|"\x1a\xa0'
+SWAP_MARKS = str.maketrans(",.", ".,")
+
+# Wider than what is parsed: a cell that was meant as a number must be reported, not taken for a caption.
+NUMBER = re.compile(r"(?i)[-+−]?(?:[.,]?\d+(?:[.,'\xa0\u202f]\d+)*\.?(?:e[-+−]?\d+)?|nan|inf(?:inity)?)")
+WHOLE = re.compile(r"[-+]?\d{1,15}(?:[.,]0*(?:[eE]\+?\d\d?)?)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def chunks(
+    data: bytes, first: int | None = None, last: int | None = None
+) -> Iterator[tuple[Integers, list[str]]]:
+    """The lines that hold anything, with their numbers, some thousands at a time."""
+    stream = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="backslashreplace")
+    start = 1
+    while (last is None or start <= last) and (text := stream.read(CHUNK)):
+        rest = stream.readline(LONGEST_LINE)
+        lines = (text + rest).removesuffix("\n").split("\n") if text.strip("\n") or rest.strip() else []
+        numbers = np.arange(start, start + len(lines))
+        start += len(lines) or len(text + rest)
+        if len(rest) == LONGEST_LINE:
+            raise TooLarge(f"line {start - 1} has over {LONGEST_LINE:,} characters, which is the limit")
+        keep = np.fromiter(map(bool, map(str.strip, lines, repeat(BLANK))), bool, len(lines))
+        keep &= (numbers >= (first or 1)) & (numbers <= (last or start))
+        if keep.any():
+            yield numbers[keep], lines if keep.all() else list(compress(lines, keep.tolist()))
+
+
+def numbered(data: bytes, first: int | None = None, last: int | None = None) -> Iterator[tuple[int, str]]:
+    for numbers, lines in chunks(data, first, last):
+        yield from zip(numbers.tolist(), lines, strict=True)
+
+
+def is_number(cell: str) -> bool:
+    return len(cell) < 64 and bool(NUMBER.fullmatch(cell))
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or (len(cell) < 64 and is_moment(cell))
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    decimal: str = "."
+
+    @property
+    def delimiter(self) -> str | None:
+        return None if self.separator == " " else self.separator
+
+    def cells(self, line: str, most: int = MOST_COLUMNS + 1) -> list[str]:
+        if '"' not in line:
+            return list(map(str.strip, line.split(self.delimiter, most)[:most]))
+        try:
+            cells = next(csv.reader([line.strip(" ")], delimiter=self.separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise Unreadable(f"the line that starts {line[:40]!r} cannot be split: {error}") from None
+        return list(map(str.strip, cells[:most]))
+
+    def with_points(self, text: str) -> str:
+        """A point in a file of decimal commas becomes a comma, so 1.234 is refused and not misread."""
+        return (text.translate(SWAP_MARKS) if self.decimal == "," else text).replace("−", "-")
+
+    def number(self, cell: str) -> float:
+        try:
+            return nan if not cell or "_" in cell else float(self.with_points(cell))
+        except ValueError:
+            return nan
+
+
+def settle_dialect(data: bytes, above: Sequence[str], sample: Sequence[str], options: ReadOptions) -> Dialect:
+    """From a sample of the lines of numbers, and the lines above them."""
+    separator = SEPARATORS[options.separator] if options.separator else _separator(above, sample, options)
+    if options.decimal:
+        return Dialect(separator, DECIMALS[options.decimal])
+    rows = [Dialect(separator).cells(line, 64) for line in sample]
+    numbers = [(place, cell) for row in rows for place, cell in enumerate(row) if is_number(cell)]
+    commas = [(place, cell) for place, cell in numbers if cell.rfind(",") > cell.rfind(".")]
+    points = [(place, cell) for place, cell in numbers if cell.rfind(".") > cell.rfind(",")]
+    if not commas and not points:
+        return Dialect(separator, "," if separator != "," and data.count(b",") > data.count(b".") else ".")
+    sure = [sum(not _THOUSANDS.fullmatch(cell) for _, cell in marked) for marked in (commas, points)]
+    if any(sure):
+        return Dialect(separator, "," if sure[0] > sure[1] else ".")
+    bare = {place for place, cell in numbers if cell.lstrip("+-").isdigit()}
+    doubtful = [point for point in points if point[0] in bare] if separator == ";" else commas
+    if doubtful:
+        raise Invalid(
+            f"column {doubtful[0][0] + 1} holds {doubtful[0][1]!r}, whose mark may be a decimal mark or a "
+            "thousands separator; give --decimal comma or --decimal point, and save numbers without grouping"
+        )
+    return Dialect(separator, "," if commas else ".")
+
+
+def _separator(above: Sequence[str], sample: Sequence[str], options: ReadOptions) -> str:
+    """The one that leaves the most digits in cells that are numbers or dates."""
+
+    def digits(separator: str) -> int:
+        cells = (cell for line in sample[-6:] for cell in Dialect(separator).cells(line, 32))
+        return sum(sum(map(str.isdigit, cell)) for cell in cells if is_value(cell))
+
+    common = [mark for mark in SEPARATORS.values() if 2 * sum(mark in line for line in sample) > len(sample)]
+    if len(common) > 1:
+        # Cut to one length, so that each separator is judged on the same digits.
+        sample = [line[:64] if len(line) > 1024 else line for line in sample]
+        return max(common, key=digits)
+    if common == [","] and all(re.fullmatch(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?", line) for line in sample):
+        return _comma_or_one_column(above, sample, options)
+    # One column: a separator that its numbers do not hold keeps a name of several words whole.
+    return common[0] if common else "\t"
+
+
+def _comma_or_one_column(above: Sequence[str], sample: Sequence[str], options: ReadOptions) -> str:
+    """Is 1,5 two whole numbers or one and a half?"""
+    if options.decimal:
+        return "\t" if options.decimal == "comma" else ","
+    header = next((line for line in reversed(above) if not is_number(line)), "")
+    if "," in header:
+        return ","
+    if any(re.search(r"^-0,|,0\d|[eE]", line) for line in sample):
+        return "\t"
+    steps = np.diff([float(line.partition(",")[0][:30]) for line in sample])
+    if len(steps) > 1 and steps[0] > 0 and (steps == steps[0]).all():
+        return ","
+    if header:
+        return "\t"
+    raise Invalid(
+        f"a line such as {sample[0][:40]!r} may be two columns or one number with a decimal comma; "
+        "give --separator comma or --decimal comma"
+    )
