@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
+from statistics import median_high
 
 from undula.errors import Invalid, Unreadable
 from undula.readers import words
@@ -40,7 +41,7 @@ def find_block(data: bytes, options: ReadOptions) -> Block:
         raise Unreadable("no numbers were found; expected delimited text, .npy, WAV, or a UCR .tsv or .ts")
     dialect = settle_dialect(data, lines[: chosen[0]], [lines[at] for at in chosen], options)
     sample = [dialect.cells(lines[at]) for at in chosen]
-    kinds = [_kind(cells) for cells in zip_longest(*sample, fillvalue="")]
+    kinds = [_kind(cells) for cells in zip_longest(*sample, fillvalue="")][: median_high(map(len, sample))]
     used = [place for place, kind in enumerate(kinds) if kind in ("number", "date")]
     if not used:
         raise Unreadable(
@@ -107,7 +108,7 @@ def _kind(cells: Sequence[str]) -> str:
 
 def _kind_of_cell(cell: str) -> str:
     if is_value(cell):
-        return "date" if not is_number(cell) or cell.count(".") == 2 else "number"
+        return "number" if is_number(cell) else "date"
     return "number" if _ALMOST_NUMBER.match(cell) else "text" if cell else "empty"
 
 
@@ -118,10 +119,16 @@ def _is_damaged(cells: Row, above: Row, rising: bool) -> bool:
     if _is_header(cells) and any(map(is_number, cells)):
         return False
     if not any(map(is_value, cells)):
-        missing = any(cells) and all(words.MISSING.fullmatch(cell) for cell in cells if cell)
+        missing = all(words.MISSING.fullmatch(cell) for cell in cells if cell)
         dirty = _is_header(above) and all(_ENDS_IN_DECIMAL.fullmatch(cell[:64]) for cell in cells)
-        return (missing and set(cells) != {"-"}) or dirty
-    if not cells[0] or words.MISSING.fullmatch(cells[0]) or _ALMOST_NUMBER.match(cells[0]):
+        return dirty or (missing and not set(cells) <= {"", "-"}) or (cells == [""] and _is_header(above))
+    first = cells[0][:64]
+    if (
+        not first
+        or words.MISSING.fullmatch(first)
+        or _ALMOST_NUMBER.match(first)
+        or _ENDS_IN_DECIMAL.fullmatch(first)
+    ):
         return True
     # A word and then numbers. It is a setting unless a header, or more readings, stand right above it.
     if above and is_value(above[0]):
@@ -145,7 +152,7 @@ def _header(above: list[Row], used: list[int]) -> tuple[Row, Row]:
     headers: list[Row] = []
     for row in above:
         cells = _pick(row, used)
-        if _is_header(cells):
+        if _is_header(cells, over_header=bool(headers)):
             headers.append(row)
         elif any(map(is_value, cells)) and not headers:
             break
@@ -160,7 +167,7 @@ def _header(above: list[Row], used: list[int]) -> tuple[Row, Row]:
     return headers[0], []
 
 
-def _is_header(cells: Row) -> bool:
+def _is_header(cells: Row, *, over_header: bool = False) -> bool:
     if not any(cells) or cells[0].endswith(("=", ":")) or (len(cells) > 1 and not any(cells[1:])):
         return False
     if not any(map(is_value, cells)):
@@ -169,7 +176,8 @@ def _is_header(cells: Row) -> bool:
     counted = all(cell.isdecimal() and len(cell) < 5 for cell in cells[1:]) and not is_value(cells[0])
     if not counted or not is_rising(cells[1:], Dialect(",")) or int(cells[1]) > 8:
         return False
-    return _names_time(cells[:1]) or words.says(words.INDEX, cells[0]) or cells[:2] == ["", "0"]
+    axis = _names_time(cells[:1]) or words.says(words.INDEX, cells[0]) or cells[:2] == ["", "0"]
+    return axis or (over_header and cells[1:3] == ["1", "2"])
 
 
 def _is_subtitle(cells: Row, names: Row) -> bool:

@@ -1,12 +1,14 @@
 """The step of a time column, and where it breaks."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from undula.errors import Invalid
 from undula.readers.table import Floats, Integers
 
 WINDOW = 32
-IGNORE_TIME = "resample the file, or give --time-column none to take the rows as evenly spaced"
+RUN = 8
+IGNORE_TIME = "resample the file, or take the rows as evenly spaced with --time-column none and --columns"
 
 
 class UnevenTime(Invalid):
@@ -15,7 +17,7 @@ class UnevenTime(Invalid):
         self.row, self.usual = row, usual
 
 
-def regular_steps(times: Floats) -> tuple[float, np.ndarray[tuple[int, ...], np.dtype[np.bool_]]]:
+def regular_steps(times: Floats) -> tuple[float, NDArray[np.bool_]]:
     """The usual step, and which steps are nearer to it than to none or two."""
     steps = np.diff(times)
     usual = float(steps.mean())
@@ -31,6 +33,9 @@ def measure(times: Floats) -> tuple[float, Integers]:
     breaks = np.flatnonzero(~regular) + 1
     if len(breaks) > max(len(regular) / 3, 1) or not regular.any():
         raise UnevenTime(int(breaks[0]), usual)
+    another_rate = breaks[RUN:] - breaks[:-RUN] == RUN
+    if another_rate.any():
+        raise UnevenTime(int(breaks[another_rate.argmax()]), usual)
     steps = np.diff(times)[regular]
     step = float(steps.mean())
     steps -= step

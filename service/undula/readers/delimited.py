@@ -1,38 +1,56 @@
 """Parse the block of numbers in delimited text into a table."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from undula.errors import Invalid
+from undula.errors import Invalid, TooLarge
 from undula.readers import dates
 from undula.readers.block import Block
 from undula.readers.options import ReadOptions
 from undula.readers.table import Column, Floats, Integers, Table, check_size, check_width
 from undula.readers.text import chunks, is_number, is_value, numbered
 
-# Of a column that holds no readings, one character shows whether a cell might be a number after all.
-_FIELDS = {"number": "f8", "date": "O", "text": "U1", "empty": "U1"}
-_NUMBER_STARTS = list("0123456789+-. ")
+Piece = tuple[Integers, dict[int, Floats]]  # Some lines' numbers, and their columns by place.
+
+_QUOTED_DECIMAL = re.compile(r'("[-+]?\d+),(?=[-+\deE]+")')
 
 
 def read_table(data: bytes, block: Block, options: ReadOptions, limit: int) -> Table:
     check_width(len(block.kinds))
-    pieces: list[tuple[Integers, dict[int, Floats]]] = []
+    pieces: list[Piece] = []
     places: set[int] = set()
-    rows = 0
+    rows, allowance = 0, max(limit // 64, 1 << 20)
     for numbers, lines in chunks(data, block.first_line, options.last_line):
-        piece = _parse(lines, block) or _parse_by_cell(numbers, lines, block, limit)
+        piece = _parse(lines, block)
+        if piece is None:
+            allowance -= len(lines) * len(block.kinds)
+            if allowance < 0:
+                break
+            piece = _parse_by_cell(numbers, lines, block, limit)
         pieces.append((numbers, piece))
         places.update(piece)
         rows += len(lines)
         check_size(rows, len(places) + 1, limit)
 
+    if allowance < 0:
+        if pieces and not options.columns:
+            table = _join(data, pieces, block, options)
+            table.require_numbers(table.columns, slice(0, rows))
+        raise TooLarge(
+            f"line {numbers[0]}: too many lines have holes, text or another count of cells for a file of "
+            "this size; save only the columns of numbers"
+        )
+    return _join(data, pieces, block, options)
+
+
+def _join(data: bytes, pieces: list[Piece], block: Block, options: ReadOptions) -> Table:
     names = _distinct(block.names)
     columns = []
-    for place in sorted(places):
+    for place in sorted({place for _, piece in pieces for place in piece}):
         parts = [piece.pop(place) if place in piece else np.full(len(at), np.nan) for at, piece in pieces]
         column = Column(place + 1, np.concatenate(parts), _at(names, place), _at(block.subtitles, place))
         if column.values.ndim == 2:
@@ -50,23 +68,26 @@ def read_table(data: bytes, block: Block, options: ReadOptions, limit: int) -> T
 def _parse(lines: list[str], block: Block) -> dict[int, Floats] | None:
     """The columns of these lines, or None if any line is out of the ordinary."""
     dialect, kinds = block.dialect, block.kinds
+    text = "\n".join(lines)
     if dialect.decimal == dialect.separator:
-        return None
-    if dialect.decimal == ",":
-        lines = dialect.with_points("\n".join(lines)).split("\n")
-    fields = [(str(place), _FIELDS[kind]) for place, kind in enumerate(kinds)]
+        if "." in text and "date" not in kinds:
+            return None
+        lines = _QUOTED_DECIMAL.sub(r"\1.", text).split("\n")
+    elif dialect.decimal == "," or not text.isascii():
+        lines = dialect.with_points(text).split("\n")
+    fields = [(str(place), "f8" if kind == "number" else "O") for place, kind in enumerate(kinds)]
     try:
         parsed = np.loadtxt(lines, fields, comments=None, delimiter=dialect.delimiter, quotechar='"', ndmin=1)
-    except (ValueError, UserWarning):
+    except ValueError:
         return None
-    others = (parsed[name] for name, field in fields if field == "U1")
-    if len(parsed) != len(lines) or any(np.isin(cells, _NUMBER_STARTS).any() for cells in others):
-        return None
-    return {
-        place: parsed[name].copy() if field == "f8" else dates.readings(parsed[name].tolist())
-        for place, (name, field) in enumerate(fields)
-        if field != "U1"
-    }
+    piece = {}
+    for place, kind in enumerate(kinds):
+        cells = parsed[str(place)]
+        if kind in ("number", "date"):
+            piece[place] = cells.copy() if kind == "number" else dates.readings(cells.tolist())
+        elif any(is_number(cell.strip()) for cell in set(cells.tolist())):
+            return None
+    return piece if len(parsed) == len(lines) else None
 
 
 def _parse_by_cell(numbers: Integers, lines: list[str], block: Block, limit: int) -> dict[int, Floats]:

@@ -33,19 +33,19 @@ def assign_roles(
     counts = [column for column in rest if column not in times and is_index(column) and column.name]
     if (options.time_column or "").casefold() == "none":
         clock = None
-        times = [column for column in times if _is_surely_time(column)]
+        times = [column for column in times if column.name != "T"]
     elif options.time_column:
         number = _named(table.columns, options.time_column, "--time-column").number
         clock = next((column for column in reversed(columns) if column.number <= number), columns[0])
     elif times:
         clock = max(times, key=lambda column: (round(_rising(column), 1), _is_surely_time(column)))
     elif len(columns) > 1 and not (variables and len(columns) == len(variables)):
-        clock = _unnamed_clock([column for column in rest if column not in counts], columns, bool(chosen))
+        clock = _unnamed_clock([column for column in rest if column not in counts], columns)
         clock = clock or next(iter(counts), None)
     else:
         clock, counts = None, []
 
-    others = [column for column in times if _is_surely_time(column) or _is_even(column)]
+    others = [column for column in times if not clock or _is_surely_time(column) or _is_even(column)]
     trials = [column for column in rest if _is_trial(column, clock)]
     spent = {clock, *others, *counts, *trials}
     if clock:
@@ -59,6 +59,8 @@ def assign_roles(
 def is_index(column: Column) -> bool:
     values = _sample(column)
     if column.kind != "number" or len(values) < 2 or words.says(words.TIME, column.name):
+        return False
+    if len(column.name) == 1 and column.number > 1:  # Further right, i, n and x are more often readings.
         return False
     if words.says(words.INDEX, column.name, column.subtitle):
         return _is_whole(values) and _steady(values) > 0.6
@@ -103,7 +105,7 @@ def _is_time(column: Column, *, alone: bool) -> bool:
     return not len(steps) or bool((np.mean(steps >= 0) > 0.8 and steps.max() > 0) or _is_even(column, -1))
 
 
-def _unnamed_clock(candidates: list[Column], columns: list[Column], chosen: bool) -> Column | None:
+def _unnamed_clock(candidates: list[Column], columns: list[Column]) -> Column | None:
     """Where no name says so, only a first column that rises steadily is time, and only if it has no name."""
     lead = 0
     while lead < len(columns) - 2 and (
@@ -129,7 +131,7 @@ def _unnamed_clock(candidates: list[Column], columns: list[Column], chosen: bool
             )
         else:
             doubtful = _is_even(column)
-        if doubtful and not chosen and len(values) >= 8:
+        if doubtful and len(values) >= 8:
             raise _ambiguous(column)
     return None
 
@@ -149,7 +151,7 @@ def _refuse_second_clock(clock: Column, others: list[Column], readings: list[Col
 def _ambiguous(column: Column) -> Invalid:
     return Invalid(
         f"{column} rises steadily, so it may be time or a signal; "
-        f"give --time-column {column.number}, or name the signals with --columns, or give --time-column none"
+        f"give --time-column {column.number} if it is time, or else the real time column or 'none'"
     )
 
 

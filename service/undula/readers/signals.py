@@ -14,6 +14,7 @@ from undula.readers.sources import UNLIMITED, about, read_bytes
 from undula.readers.table import Signal, Table, listed
 from undula.readers.timeline import lay_out
 
+SPLITS = {"train", "training", "test", "val", "validation"}
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "icon\r", "$recycle.bin", "@eadir"}
 
 
@@ -47,6 +48,8 @@ def read_labelled(path: Path, options: ReadOptions) -> list[Signal]:
     classes = [entry for entry in _entries(path) if entry.is_dir()]
     if not classes:
         raise Invalid(f"{path} holds no folders; expected one for each class, or the path of a UCR file")
+    if all(folder.name.lower() in SPLITS for folder in classes):
+        raise Invalid(f"{path} holds splits and not classes; give one of them, such as {classes[-1]}")
     signals = []
     for folder in classes:
         files = list(_files(folder))

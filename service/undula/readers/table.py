@@ -69,9 +69,9 @@ class Table:
         advice = "mend it, or choose other columns with --columns"
         text = next(self.text(range(row, row + 1), [column]))
         if self.lines is not None:
-            if row < 50:
+            if row < min(50, len(self.lines) / 2):
                 advice += "; if the numbers start further down, give --first-line"
-            if row >= len(self.lines) - 50:
+            elif row >= len(self.lines) - 50:
                 advice += f"; if they end above it, give --last-line {self.lines[row] - 1}"
         expected = "a number" if column.kind == "number" else "a date or time such as 2024-01-31 12:00:00"
         raise Invalid(f"{self.place(row)}, {column} {complaint(text, expected)}; {advice}")

@@ -15,13 +15,15 @@ from undula.readers.dates import is_moment
 from undula.readers.options import DECIMALS, SEPARATORS, ReadOptions
 from undula.readers.table import MOST_COLUMNS, Integers
 
-CHUNK = 1 << 17
+CHUNK = 1 << 18
 LONGEST_LINE = 1 << 22
 BLANK = ' \t,;|"\x1a\xa0'
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 # Wider than what is parsed: a cell that was meant as a number must be reported, not taken for a caption.
-NUMBER = re.compile(r"(?i)[-+−]?(?:[.,]?\d+(?:[.,'\xa0\u202f]\d+)*\.?(?:e[-+−]?\d+)?|nan|inf(?:inity)?)")
+NUMBER = re.compile(
+    r"(?i)(?!\d+\.\d\d?\.)[-+−]?(?:[.,]?\d+(?:[.,'\xa0\u202f]\d+)*\.?(?:e[-+−]?\d+)?|nan|inf(?:inity)?)"
+)
 WHOLE = re.compile(r"[-+]?\d{1,15}(?:[.,]0*(?:[eE]\+?\d\d?)?)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -40,6 +42,8 @@ def chunks(
         if len(rest) == LONGEST_LINE:
             raise TooLarge(f"line {start - 1} has over {LONGEST_LINE:,} characters, which is the limit")
         keep = np.fromiter(map(bool, map(str.strip, lines, repeat(BLANK))), bool, len(lines))
+        if '""' in lines:  # How an empty cell is written where there is only one column.
+            keep |= [line == '""' for line in lines]
         keep &= (numbers >= (first or 1)) & (numbers <= (last or start))
         if keep.any():
             yield numbers[keep], lines if keep.all() else list(compress(lines, keep.tolist()))
