@@ -73,6 +73,8 @@ def test_rows_with_only_a_time_are_empty_at_the_ends_and_holes_inside():
     assert_clean(read(f"time,a,b\n-0.001,,\n{BODY}0.040,,\n"))
     with pytest.raises(Invalid, match=r"line 42, column 2 \(a\) is empty"):
         read(f"time,a,b\n{BODY}0.040,,\n0.041,1,2\n")
+    with pytest.raises(Invalid, match=r"line 2, column 2 \(a\) is empty"):
+        read(f"time,a,b\n-0.001,,1\n{BODY}", columns=("a",))
 
 
 def test_columns_of_words_and_empty_columns_are_passed_over():

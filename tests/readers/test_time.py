@@ -224,3 +224,10 @@ def test_many_files_must_agree(recordings):
         recordings(first, table("t,a,c", STEPS / 8, WAVE, WAVE))
     with pytest.raises(Invalid, match="must agree"):
         recordings(first, table("t,a,b,c", STEPS / 8, WAVE, WAVE, WAVE))
+
+
+def test_times_in_an_unknown_spelling_are_reported():
+    text = table("Elapsed time,v", [f"day {at}" for at in STEPS], WAVE)
+    with pytest.raises(Invalid, match=r"line 2, column 1 .*'day 0', where a date or time"):
+        signals(text)
+    assert len(signals(text, time_column="none")) == 1

@@ -67,7 +67,9 @@ def find_block(data: bytes, options: ReadOptions) -> Block:
     above = [_captions(line, dialect, len(kinds)) for line in reversed(lines[max(start - 50, 0) : start])]
     names, subtitles = _header(above, used)
     for place, name in enumerate(names[: len(kinds)]):
-        if kinds[place] == "text" and words.says(words.TIME, name) and options.time_column is None:
+        # Times in a spelling that is not known must be reported, not passed over as words.
+        timed = words.says(words.PERHAPS_TIME, name) and re.search(r"\d", _pick(sample[0], [place])[0])
+        if kinds[place] == "text" and timed and options.time_column is None:
             kinds[place] = "date"
     return Block(dialect, numbers[start], kinds, names, subtitles, sample)
 

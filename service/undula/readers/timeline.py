@@ -31,7 +31,7 @@ def lay_out(table: Table, options: ReadOptions, variables: Sequence[str] = (), *
 
     rows = slice(0, len(readings[0].values))
     if clock:
-        rows = _without_empty_ends(table, clock, readings)
+        rows = _without_empty_ends(table, clock)
     table.require_numbers([*([clock] if clock else []), *trials, *readings], rows)
     order = np.arange(rows.start, rows.stop)
     if clock and len(order) > 1 and (np.diff(clock.values[rows]) < 0).all():
@@ -83,12 +83,14 @@ def match(readings: list[Column], variables: Sequence[str]) -> list[Column]:
     return [column for column in found if column]
 
 
-def _without_empty_ends(table: Table, clock: Column, readings: list[Column]) -> slice:
+def _without_empty_ends(table: Table, clock: Column) -> slice:
     """Oscilloscopes print the time of a few rows before and after the capture, with no readings."""
+    readings = [column for column in table.columns if column.kind == "number" and column is not clock]
     held = np.zeros(len(clock.values), dtype=bool)
     for column in readings:
         held |= ~np.isnan(column.values)
-    start, stop = int(held.argmax()), len(held) - int(held[::-1].argmax())
+    start = int(held.argmax()) if len(readings) > 1 else 0
+    stop = len(held) - int(held[::-1].argmax())
     for edge in (range(start), range(stop, len(held))):
         if np.isnan(clock.values[edge.start : edge.stop]).any() or any(table.text(edge, readings)):
             return slice(0, len(held))

@@ -20,7 +20,7 @@ _ANY_UNIT_OF_TIME = "|".join(_UNITS_OF_TIME.values())
 
 TIME = re.compile(rf"(?:{_TIME}|time stamp|date time)(?: (?:in )?(?:{_ANY_UNIT_OF_TIME}|utc))?")
 PERHAPS_TIME = re.compile(
-    rf"(?:.* )?(?:{_TIME}|times|elapsed|uptime|epoch)(?: .*)?|(?:t|ts|x axis|year)|"
+    rf"(?:.* )?(?:{_TIME}|times|elapsed|uptime|epoch)(?: .*)?|(?:t|ts|x axis|x value|year)|"
     rf"(?:(?:t|ts|x) )?(?:{_ANY_UNIT_OF_TIME})"
 )
 CALENDAR = re.compile("date|datum|fecha|date ?time|time ?stamp")
