@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import psutil
@@ -104,6 +104,6 @@ def load(*arguments, **options):
 
 
 def table(header, rows):
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()

@@ -36,6 +36,8 @@ class Settings:
     max_samples: int = _setting(2_000_000, "the longest waveform")
     max_text_bytes: int = _setting(2 * MIB, "all the text in a request")
     max_horizon: int = _setting(10_000, "a forecast's horizon, or the steps in one advance")
+    max_observations: int = _setting(10_000, "observations in one POST /forecast")
+    max_stall_seconds: float = _setting(20.0, "how long a WebSocket client may leave its replies unread")
     max_message_bytes: int = _setting(MIB, "a WebSocket message")
     max_sessions: int = _setting(4096, "open forecast sessions a worker")
 

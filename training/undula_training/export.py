@@ -5,7 +5,7 @@ import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,10 +38,12 @@ class Graph:
         tuple[Tensor, ...]
     ]  # the first is traced; the others, of other shapes, check the result
     tolerance: float = 1e-4
+    # More of the network's methods: each is NAME.onnx in a bundle, and stays a method in TorchScript.
+    methods: dict[str, "Graph"] = field(default_factory=dict)
 
 
 def to_onnx(graph: Graph) -> bytes:
-    free = tuple({axis: torch.export.Dim.DYNAMIC for axis in axes} for axes in graph.inputs.values())
+    free = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in graph.inputs.values())
     with _quiet(), torch.no_grad():
         program = torch.onnx.export(
             graph.network.eval(),
@@ -84,10 +86,14 @@ def to_torchscript(checkpoint: Checkpoint) -> bytes:
     graph: Graph = part(checkpoint.task, "model").graph(checkpoint)
     buffer = io.BytesIO()
     with _quiet(), torch.no_grad():
-        traced = torch.jit.trace(graph.network.eval(), graph.examples[0], check_trace=False)
+        methods = {"forward": graph, **graph.methods}
+        examples = {name: method.examples[0] for name, method in methods.items()}
+        traced = torch.jit.trace_module(graph.network.eval(), examples, check_trace=False)
         extras = {"details.json": msgspec.json.encode(checkpoint.details), **checkpoint.files}
         torch.jit.save(traced, buffer, extras)
-        _check(graph, "TorchScript", torch.jit.load(io.BytesIO(buffer.getvalue())))
+        loaded = torch.jit.load(io.BytesIO(buffer.getvalue()))
+        for name, method in methods.items():
+            _check(method, "TorchScript", getattr(loaded, name))
     return buffer.getvalue()
 
 
@@ -115,8 +121,11 @@ def _quiet() -> Iterator[None]:
 
 
 def to_bundle(checkpoint: Checkpoint, name: str) -> Bundle:
-    graph = to_onnx(part(checkpoint.task, "model").graph(checkpoint))
-    files = {GRAPH: graph} | {file: text.encode() for file, text in checkpoint.files.items()}
+    graph: Graph = part(checkpoint.task, "model").graph(checkpoint)
+    files = {GRAPH: to_onnx(graph)} | {
+        f"{key}.onnx": to_onnx(method) for key, method in graph.methods.items()
+    }
+    files |= {file: text.encode() for file, text in checkpoint.files.items()}
     return Bundle.assemble(name, checkpoint.task, files, details=checkpoint.details)
 
 

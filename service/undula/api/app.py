@@ -15,13 +15,13 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.config import STARTUP_FAILURE
 
-from undula.api import classify, openapi, perplexity, status
+from undula.api import classify, forecast, openapi, perplexity, status, stream, upload, v2
 from undula.api.endpoint import Endpoint
 from undula.api.service import Service
 from undula.errors import UndulaError
 from undula.settings import Settings
 
-ROUTES = [*classify.ROUTES, *perplexity.ROUTES, *status.ROUTES]
+ROUTES = [*classify.ROUTES, *upload.ROUTES, *perplexity.ROUTES, *forecast.ROUTES, *status.ROUTES, *v2.ROUTES]
 log = logging.getLogger("undula")
 
 
@@ -45,6 +45,8 @@ def create_app(settings: Settings) -> ASGIApp:
     direct = {key: endpoint for key, endpoint in endpoints.items() if "{" not in key[1]}
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            return await stream.serve(service, scope, receive, send)
         # A fixed path skips the middleware and the search through the routes.
         await direct.get((scope.get("method", ""), scope.get("path", "")), app)(scope, receive, send)
 

@@ -14,7 +14,9 @@ from undula.errors import Invalid, TooLarge, Unreadable
 Shape = TypeVar("Shape")
 
 ABSENT = Raw()
+NESTED = re.compile(rb"\[\s*\[")
 _STRING_OR_CONSTANT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|NaN|-?Infinity', re.DOTALL)
+_REPAIRED = re.compile(rb'"\\u0000(NaN|-?Infinity)"')
 _MOST_REPAIRS = 100_000
 
 
@@ -52,7 +54,7 @@ def _repair(match: re.Match[bytes]) -> bytes:
     """Python writes NaN and lone surrogates, which JSON lacks. Spelled so, they reach their item's own check."""
     token = match.group()
     if not token.startswith(b'"'):
-        return b'"%s"' % token
+        return b'"\\u0000%s"' % token
     try:
         return json.dumps(json.loads(token), ensure_ascii=False).encode(errors="surrogatepass")
     except ValueError:
@@ -88,5 +90,11 @@ def _at_most(limit: int) -> type[Any]:
     return msgspec.defstruct("AtMost", entries, array_like=True, forbid_unknown_fields=True)
 
 
+def is_string(raw: Raw) -> bool:
+    return memoryview(raw)[:1] == b'"' and not _REPAIRED.fullmatch(raw)
+
+
 def excerpt(raw: Raw) -> str:
+    if constant := _REPAIRED.fullmatch(raw):
+        return constant[1].decode()
     return bytes(memoryview(raw)[:40]).decode(errors="replace") + ("…" if len(raw) > 40 else "")

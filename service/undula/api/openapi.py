@@ -53,7 +53,7 @@ def operation(
     described = [
         (field.name, fields[field.name], msgspec.UNSET)
         if field.name in fields
-        else (field.name, field.type) + (() if field.required else (field.default,))
+        else (field.name, field.type) + (() if field.required else (msgspec.UNSET,))
         for field in msgspec.structs.fields(request)
     ]
     shape = msgspec.defstruct(request.__name__, described, kw_only=True, forbid_unknown_fields=True)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from undula.api import openapi
-from undula.api.decoding import ABSENT, Decoder, Request, excerpt, items, one_of
+from undula.api.decoding import ABSENT, Decoder, Request, excerpt, is_string, items, one_of
 from undula.api.endpoint import Call, Route
 from undula.api.service import Service
 from undula.errors import Invalid, UndulaError, Unreadable
@@ -43,7 +43,7 @@ async def perplexity(call: Call) -> Any:
     entries = (
         [("text", request.text)] if request.text else items(request.texts, "texts", model.settings.max_items)
     )
-    texts = model.within_limit((name, _text(name, raw)) for name, raw in entries)
+    texts = model.within_limit((name, read_text(name, raw)) for name, raw in entries)
     results = [result async for result in model.score(texts, request.per_token)]
     if request.texts:
         return model.identity | {
@@ -54,8 +54,8 @@ async def perplexity(call: Call) -> Any:
     return model.identity | results[0]
 
 
-def _text(name: str, raw: Raw) -> str | UndulaError:
-    if memoryview(raw)[:1] != b'"':
+def read_text(name: str, raw: Raw) -> str | UndulaError:
+    if not is_string(raw):
         return Invalid(f"{name} is {excerpt(raw)}; expected a string")
     try:
         # Unlike msgspec, this keeps a lone surrogate, for the scorer to name.

@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 
-from undula.cli import bundles, classify, perplexity, serve
+from undula.cli import bundles, classify, forecast, perplexity, serve
 from undula.errors import UndulaError
 
 TRAINING_PACKAGES = {"torch", "onnx", "onnxscript", "pytorch_optimizer", "scipy", "tqdm", "matplotlib"}
@@ -18,7 +18,7 @@ def parser() -> argparse.ArgumentParser:
     train = commands.add_parser("train", help="train a model and write its bundle")
     trainers = train.add_subparsers(required=True, metavar="KIND")
     bundles.add_commands(commands)
-    for task in (classify, perplexity):
+    for task in (classify, perplexity, forecast):
         task.add_commands(commands, trainers)
     return root
 

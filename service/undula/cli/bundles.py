@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
-from undula.cli.common import Commands, add_command, print_json
+from undula import readers
+from undula.cli.common import Commands, add_command, positive, print_json
+from undula.cli.forecast import add_every
 from undula.cli.perplexity import add_field
 from undula.settings import Settings
 
@@ -21,7 +23,11 @@ def add_commands(commands: Commands) -> None:
         "data", type=Path, nargs="*", metavar="DATA", help="not needed for built-in shapes and systems"
     )
     command.add_argument("--json", action="store_true", help="print the scores as JSON")
+    command.add_argument("--plot", type=Path, metavar="IMAGE", help="draw a classifier's confusion matrix")
     add_field(command)
+    command.add_argument("--horizon", type=positive(int), metavar="N", help="a forecaster's (default: 100)")
+    add_every(command)
+    readers.add_arguments(command)
 
 
 def export(arguments: argparse.Namespace) -> None:

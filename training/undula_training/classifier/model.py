@@ -6,6 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from undula_training.checkpoint import Checkpoint
+from undula_training.classifier.bank import BankStem
+from undula_training.export import Graph
+
 
 @dataclass(frozen=True)
 class Config:
@@ -16,11 +20,12 @@ class Config:
     hidden: int
     length: int = 512
     channels: int = 1
-    stem: str = "patches"
+    stem: str = "patches"  # or "bank"
     patch: int = 1
     stem_hidden: int = 128
     prototypes: int = 64
     norm_first: bool = True
+    none_class: bool = False  # one more logit, for "none of these"
 
 
 def mlp(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
@@ -35,8 +40,9 @@ class Patches(nn.Module):
         self.tokens = config.length // config.patch
         self.mlp = mlp(config.patch, config.stem_hidden, config.width)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.mlp.forward(x.reshape(x.shape[0], self.tokens, -1))
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The tokens, and a novelty of zero: this stem leaves that to the "none" class."""
+        return self.mlp(x.reshape(x.shape[0], self.tokens, -1)), torch.zeros_like(x[:, 0, 0])
 
 
 class Layer(nn.Module):
@@ -82,22 +88,54 @@ def statistics(x: Tensor) -> Tensor:
 
 class ThreeEnzyme(nn.Module):
     positions: Tensor
+    none_limit: Tensor
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.stem = Patches(config)
-        angles = torch.arange(self.stem.tokens)[:, None] * 1e4 ** -(
-            torch.arange(0, config.width, 2) / config.width
+        self.config, width = config, config.width
+        self.stem = (
+            BankStem(config.channels, config.length, config.classes, width)
+            if config.stem == "bank"
+            else Patches(config)
         )
+        angles = torch.arange(self.stem.tokens)[:, None] * 1e4 ** -(torch.arange(0, width, 2) / width)
         self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1))
         self.transformer = nn.Sequential(*(Layer(config) for _ in range(config.layers)))
         self.memory = Memory(config)
-        self.gate = mlp(3 * config.channels, 32, config.width, nn.Tanh)
-        self.head = nn.Linear(config.width, config.classes)
+        self.gate = mlp(3 * config.channels, 32, width, nn.Tanh)
+        self.head = nn.Linear(width, config.classes + config.none_class)
+        self.register_buffer("none_limit", torch.tensor(0.5))
 
-    def embed(self, tokens: Tensor, statistics: Tensor) -> Tensor:
+    def logits(self, tokens: Tensor, statistics: Tensor) -> Tensor:
         g = self.transformer(tokens + self.positions).mean(1)
-        return self.memory.forward(g) + 0.5 * self.gate.forward(statistics)
+        return self.head.forward(self.memory(g) + 0.5 * self.gate(statistics))
 
-    def logits(self, x: Tensor) -> Tensor:
-        return self.head.forward(self.embed(self.stem(x), statistics(x)))
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The probabilities, and the novelty: 1 or more for an input like nothing in training."""
+        tokens, novelty = self.stem(x)
+        logits = self.logits(tokens, statistics(x))
+        if self.config.none_class:
+            return logits[:, :-1].softmax(-1), logits.softmax(-1)[:, -1] / self.none_limit
+        return logits.softmax(-1), novelty
+
+    def parameter_groups(self, rates: tuple[float, float, float]) -> list[dict[str, object]]:
+        """The medium enzyme, the memory and the fast gate, each with its own learning rate."""
+        parts = [nn.ModuleList([self.stem, self.transformer, self.head]), self.memory, self.gate]
+        return [
+            {"params": [weight for weight in part.parameters() if weight.requires_grad], "lr": rate}
+            for part, rate in zip(parts, rates, strict=True)
+        ]
+
+
+def graph(checkpoint: Checkpoint) -> Graph:
+    config = Config(**checkpoint.config)
+    network = ThreeEnzyme(config)
+    network.load_state_dict(checkpoint.weights)
+    shapes, axes = [(2, config.length), (1, config.length), (5, config.length)], {0: "batch"}
+    if checkpoint.details["preparation"]["lengths"] == "any":
+        shapes, axes = [*shapes, (1, 8), (3, 2 * config.length + 1)], {0: "batch", 2: "length"}
+    generator = torch.Generator().manual_seed(0)
+    examples = [
+        (torch.randn(batch, config.channels, length, generator=generator),) for batch, length in shapes
+    ]
+    return Graph(network, {"waveforms": axes}, ["probabilities", "novelty"], examples, tolerance=5e-4)

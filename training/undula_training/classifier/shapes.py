@@ -183,3 +183,17 @@ def foreign(rng: Generator, length: int) -> Wave:
         length *= 8
     x = kind(rng, np.linspace(0, 1, length))
     return x + between(rng, 0.005, 0.3) * x.std() * rng.standard_normal(length) if rng.random() < 0.5 else x
+
+
+def draw_paper(rng: Generator) -> tuple[Wave, int]:
+    index = int(rng.integers(len(PAPER)))
+    return paper_shape(rng, list(PAPER)[index]), index
+
+
+def draw_varied(rng: Generator) -> tuple[Wave, int]:
+    """A shape and its index; or, four times as often as any shape, a foreign signal and the index after the last."""
+    index = min(int(rng.integers(len(SHAPES) + 4)), len(SHAPES))
+    length = 512 if rng.random() < 0.3 else int(between(rng, 100, 2500))
+    return (
+        foreign(rng, length) if index == len(SHAPES) else varied_shape(rng, list(SHAPES)[index], length)
+    ), index

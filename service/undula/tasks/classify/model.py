@@ -18,14 +18,14 @@ from undula.tasks.classify.preparation import Preparation, Waveforms, decimate
 if TYPE_CHECKING:
     from undula.readers import Signal
 
-LARGEST = float(np.finfo(np.float32).max)
+LARGEST = np.float64(np.finfo(np.float32).max)
 RATE_TOLERANCE = 0.005
-ROWS = 32  # waveforms in one run of the graph: more would fall out of the processor's cache
 
 
 class Details(msgspec.Struct, frozen=True):
     labels: list[str]
     preparation: Preparation
+    rows: int  # waveforms in one run of the graph on a CPU: more would fall out of its cache
 
 
 class Block(NamedTuple):
@@ -46,7 +46,7 @@ class Classifier(Model[Block, Verdicts]):
     def __init__(self, bundle: Bundle, runtime: Runtime, settings: Settings) -> None:
         super().__init__(bundle, runtime, settings)
         details = bundle.details(Details)
-        self.labels, self.preparation = details.labels, details.preparation
+        self.labels, self.preparation, self.rows = details.labels, details.preparation, details.rows
 
     def describe(self) -> dict[str, Any]:
         preparation = self.preparation
@@ -57,8 +57,10 @@ class Classifier(Model[Block, Verdicts]):
             "sample_rate": preparation.sample_rate,
         }
 
-    def check(self, values: NDArray[np.floating], where: str, sample_rate: float | None = None) -> Block:
-        """Admits [count, channels, samples]. `where` names them in an error."""
+    def check(
+        self, values: NDArray[Any], where: str, sample_rate: float | None = None, first: int | None = None
+    ) -> Block:
+        """Admits [count, channels, samples]. In an error they are `where`, or its rows from `first` on."""
         _, channels, samples = values.shape
         preparation, least, most = self.preparation, self.settings.min_samples, self.settings.max_samples
         if channels != preparation.channels:
@@ -76,11 +78,10 @@ class Classifier(Model[Block, Verdicts]):
                 f"{where} has {counted}; {self.name!r} takes exactly {preparation.length}", "length"
             )
         if not np.abs(values).max() <= LARGEST:
-            place = np.unravel_index(np.argmin(np.abs(values) <= LARGEST), values.shape)
-            path = "".join(f"[{index}]" for index, size in zip(place, values.shape, strict=True) if size > 1)
-            raise Invalid(
-                f"{where}{path} is {values[place]}; expected a finite number within ±3.4e38", "not_finite"
-            )
+            row, channel, sample = np.argwhere(~(np.abs(values) <= LARGEST))[0]
+            where += ("" if first is None else f"[{first + row}]") + (f"[{channel}]" if channels > 1 else "")
+            message = f"{where}[{sample}] is {values[row, channel, sample]}; expected a finite number within ±3.4e38"
+            raise Invalid(message, "not_a_number")
         return Block(values, kept)
 
     def _at_own_rate(self, samples: int, rate: float | None, where: str) -> int:
@@ -115,19 +116,21 @@ class Classifier(Model[Block, Verdicts]):
             for signal, result in zip(signals, await self.classify(map(checked, signals)), strict=True)
         ]
 
-    def answers(self, verdicts: Verdicts) -> list[dict[str, Any]]:
-        rows = verdicts.probabilities.tolist()
+    def choose(self, verdicts: Verdicts) -> list[str | None]:
+        best = verdicts.probabilities.argmax(1).tolist()
         return [
-            {
-                "label": self.labels[row.index(max(row))] if known else None,
-                "probabilities": dict(zip(self.labels, row, strict=True)),
-            }
-            for row, known in zip(rows, verdicts.known, strict=True)
+            self.labels[index] if known else None for index, known in zip(best, verdicts.known, strict=True)
+        ]
+
+    def answers(self, verdicts: Verdicts) -> list[dict[str, Any]]:
+        return [
+            {"label": label, "probabilities": dict(zip(self.labels, row, strict=True))}
+            for label, row in zip(self.choose(verdicts), verdicts.probabilities.tolist(), strict=True)
         ]
 
     def cost(self, item: Block) -> float:
-        # Preparing about 2,000 samples takes as long as the graph does.
-        return len(item.values) + item.values.size / 2000
+        # Preparing 64,000 samples takes about as long as one full run of the graph.
+        return len(item.values) + item.values.size * self.rows / 64_000
 
     def warm_up_items(self) -> list[Block]:
         channels, length = self.preparation.channels, self.preparation.length
@@ -152,7 +155,7 @@ class Classifier(Model[Block, Verdicts]):
         return [results[index] for index in range(len(items))]
 
     def _infer(self, prepared: list[NDArray[np.float32]]) -> Verdicts:
-        rows = ROWS if self.runtime.device == "cpu" else 32 * ROWS
+        rows = self.rows if self.runtime.device == "cpu" else 32 * self.rows
         runs = [
             self.runtime.run({"waveforms": x[i : i + rows]}) for x in prepared for i in range(0, len(x), rows)
         ]

@@ -1,0 +1,48 @@
+"""One waveform's JSON to an array."""
+
+import re
+import struct
+
+import msgspec
+import numpy as np
+from msgspec import Raw
+from numpy.typing import NDArray
+
+from undula.api.decoding import NESTED, excerpt
+from undula.errors import Invalid, TooLarge
+from undula.tasks.classify.model import Classifier
+
+_numbers = msgspec.json.Decoder(list[float]).decode
+_channels = msgspec.json.Decoder(list[list[float]]).decode
+
+
+def read_waveform(model: Classifier, where: str, raw: Raw) -> NDArray[np.float64]:
+    """[channels, samples], from a list of numbers or a list for each channel."""
+    most = model.settings.max_samples
+    if len(raw) > most and bytes(raw).count(b",") >= most * model.preparation.channels:
+        raise TooLarge(f"{where} has more than {most:,} samples, the limit", "too_long")
+    try:
+        channels = _channels(raw) if NESTED.match(raw) else [_numbers(raw)]
+    except msgspec.ValidationError as error:
+        raise _not_numbers(where, raw, error) from None
+    except (msgspec.DecodeError, UnicodeError):
+        raise Invalid(f"{where} is {excerpt(raw)}; expected a list of numbers", "not_a_number") from None
+    samples = len(channels[0])
+    for index, channel in enumerate(channels):
+        if len(channel) != samples:
+            raise Invalid(
+                f"{where}[{index}] has {len(channel)} samples, but {where}[0] has {samples}", "ragged"
+            )
+    # Three times as fast as np.array on a list of floats.
+    packed = b"".join([struct.pack(f"{samples}d", *channel) for channel in channels])
+    return np.frombuffer(packed).reshape(len(channels), samples)
+
+
+def _not_numbers(where: str, raw: Raw, error: msgspec.ValidationError) -> Invalid:
+    try:
+        for index in re.findall(r"\[(\d+)\]", str(error).partition("$")[2]):
+            where, raw = f"{where}[{index}]", msgspec.json.decode(raw, type=list[Raw])[int(index)]
+    except msgspec.DecodeError:  # a row cut from a flat tensor, through a string or a list
+        return Invalid(f"{where} holds something other than numbers", "not_a_number")
+    expected = "a list of numbers" if "Expected `array`" in str(error) else "a finite number"
+    return Invalid(f"{where} is {excerpt(raw)}; expected {expected}", "not_a_number")

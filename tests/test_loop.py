@@ -1,0 +1,84 @@
+import os
+from dataclasses import replace
+
+import pytest
+import torch
+from pytorch_optimizer import SOAP
+
+from undula.errors import Invalid, UndulaError
+from undula_training.checkpoint import Checkpoint
+from undula_training.export import Graph, to_onnx
+from undula_training.loop import Run, Stage, warm_then_decay
+
+
+def fit(run, stop_at=None, **changes):
+    """Two stages on one network, with an interruption after `stop_at` steps in all."""
+    network, steps = (
+        torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Dropout(0.1), torch.nn.Linear(4, 1)),
+        [],
+    )
+
+    def loss(rng, step):
+        steps.append(step)
+        if len(steps) == stop_at:
+            raise KeyboardInterrupt
+        x = torch.tensor(rng.normal(size=(8, 3)), dtype=torch.float32)
+        return (network(x)[:, 0] - x.sum(1)).square().mean()
+
+    for _ in range(2):
+        optimizer = SOAP(network.parameters(), lr=0.02)
+        stage = Stage(
+            "", loss, lambda: (network(torch.eye(3)) - 1).square().mean(), optimizer, 40, warm_then_decay, 8
+        )
+        run.fit(network, replace(stage, **changes))
+    return network.state_dict(), steps
+
+
+@pytest.mark.parametrize(("stop_at", "left"), [(18, 65), (63, 20)])
+def test_a_resumed_run_ends_as_an_unbroken_one_does(tmp_path, stop_at, left):
+    unbroken, _ = fit(Run(tmp_path / "a"))
+    with pytest.raises(KeyboardInterrupt):
+        fit(Run(tmp_path / "b"), stop_at)
+    resumed, steps = fit(Run(tmp_path / "b", resume=True))
+    assert len(steps) == left
+    torch.testing.assert_close(resumed, unbroken)
+    assert not torch.equal(fit(Run(tmp_path / "c", seed=1))[0]["0.weight"], unbroken["0.weight"])
+
+
+def test_only_the_same_command_resumes_a_run(tmp_path):
+    fit(Run(tmp_path, "undula train a"))
+    with pytest.raises(Invalid, match="undula train a"):
+        Run(tmp_path, "undula train b", resume=True)
+
+
+def test_a_plateau_stops_training_even_at_a_perfect_score(tmp_path):
+    _, steps = fit(Run(tmp_path), validate=lambda: 0.0, patience=2)
+    assert len(steps) == 2 * 15
+
+
+def test_the_best_weights_are_kept(tmp_path):
+    worsening = iter([1.0] + [2.0] * 7 + [1.0] + [2.0] * 7)
+    kept, _ = fit(Run(tmp_path / "a"), validate=lambda: next(worsening))
+    stopped, steps = fit(Run(tmp_path / "b"), validate=lambda: 1.0, goal=1.0)
+    assert len(steps) == 2 * 5
+    torch.testing.assert_close(kept, stopped)
+
+
+def test_loading_a_checkpoint_runs_no_code(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"format": 1, "task": MakesAFolder()}, tmp_path / "checkpoint.pt")
+    with pytest.raises(Invalid, match="not an Undula checkpoint"):
+        Checkpoint.load(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_export_that_differs_from_torch_is_refused():
+    class Unfaithful(torch.nn.Module):
+        def forward(self, x):
+            return x * (2 if torch.compiler.is_exporting() else 3)
+
+    with pytest.raises(UndulaError, match="differs from torch"):
+        to_onnx(Graph(Unfaithful(), {"x": {0: "batch"}}, ["y"], [(torch.ones(2),), (torch.ones(5),)]))

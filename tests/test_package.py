@@ -1,0 +1,77 @@
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from helpers import Server, undula
+from undula.errors import Invalid
+from undula.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+
+
+def modules_after(code):
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.decode().split())
+
+
+def test_the_service_imports_neither_torch_nor_the_training_code():
+    every_module = """
+import pkgutil, undula
+for module in pkgutil.walk_packages(undula.__path__, "undula."):
+    if module.name != "undula.api.ray":
+        __import__(module.name)
+"""
+    modules = modules_after(every_module)
+    assert "onnxruntime" in modules
+    assert not {"torch", "undula_training", "scipy"} & modules
+
+
+def test_help_loads_nothing_heavy():
+    assert not {"numpy", "fastapi", "onnxruntime"} & modules_after("import undula.cli; undula.cli.parser()")
+
+
+def test_telemetry_is_off_before_onnxruntime_is_imported():
+    watch = """
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+class Watch:
+    def find_spec(name, *_):
+        assert name != "onnxruntime" or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+sys.meta_path.insert(0, Watch)
+import undula_training.export
+"""
+    assert "onnxruntime" in modules_after(watch)
+
+
+def test_the_wheel_serves_the_shipped_models_on_its_own(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    (tmp_path / "site/undula_models/waveforms").rename(tmp_path / "site/undula_models/from-wheel")
+    with Server(env={"PYTHONPATH": str(tmp_path / "site")}) as server:
+        names = [model["name"] for model in server.http.get("/models").json()["models"]]
+    assert names == ["duffing", "english", "from-wheel", "irma", "repressilator"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("PORT", "http"), ("WORKERS", "0"), ("DEVICE", "tpu"), ("ACCESS_LOG", "2")]
+)
+def test_a_bad_setting_is_named(name, value):
+    with pytest.raises(Invalid, match=f"UNDULA_{name} is '?{value}"):
+        Settings.from_environment({f"UNDULA_{name}": value})
+
+
+def test_an_option_overrides_its_variable():
+    done = undula(
+        "serve", "--models", "from-option", env=os.environ | {"UNDULA_MODELS": "other"}, succeeds=False
+    )
+    assert "from-option is not a folder" in done.stderr

@@ -1,0 +1,112 @@
+"""Trains a classifier on the built-in shapes."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import msgspec
+import numpy as np
+import torch
+from pytorch_optimizer import SOAP
+from torch import Tensor
+from torch.nn import functional as F
+
+from undula.tasks.classify.model import Details
+from undula.tasks.classify.preparation import Preparation
+from undula_training.checkpoint import Checkpoint
+from undula_training.classifier import shapes
+from undula_training.classifier.model import Config, ThreeEnzyme, statistics
+from undula_training.loop import Run, Stage, warm_then_decay
+
+
+@dataclass(frozen=True)
+class Preset:
+    config: Config
+    details: Details
+    draw: Callable[[np.random.Generator], tuple[shapes.Wave, int]]
+    optimizer: Callable[..., torch.optim.Optimizer]
+    rates: tuple[float, float, float]
+    schedule: Callable[[float], float]
+    batch: int
+    fresh: int  # samples drawn for an epoch
+    passes: int  # over them
+    epochs: int
+    validation: int
+    minutes: float = math.inf
+    goal: float = -math.inf
+    clip: float = 1.0
+
+
+PRESETS = {
+    "default": Preset(
+        Config(len(shapes.SHAPES), width=48, heads=2, layers=1, hidden=96, patch=32, none_class=True),
+        Details(list(shapes.SHAPES), Preparation("robust", "resample", 512, clip=3.0), rows=32),
+        shapes.draw_varied,
+        functools.partial(SOAP, weight_decay=0.02, precondition_frequency=20),
+        rates=(5e-3, 7e-3, 1e-2),
+        schedule=warm_then_decay,
+        batch=256,
+        fresh=32_768,
+        passes=5,
+        epochs=16,
+        validation=16_384,
+    ),
+    "paper": Preset(
+        Config(len(shapes.PAPER), width=128, heads=8, layers=4, hidden=512, norm_first=False),
+        Details(list(shapes.PAPER), Preparation("standard", "resample", 512, clip=10.0), rows=1),
+        shapes.draw_paper,
+        torch.optim.AdamW,
+        rates=(1e-4, 1e-3, 1e-2),
+        schedule=lambda done: 0.5 ** (done * 50 // 30),
+        batch=128,
+        fresh=4096,
+        passes=1,
+        epochs=50,
+        validation=2000,
+        goal=0.0,
+        clip=math.inf,
+    ),
+}
+
+
+def train(run: Run, preset: Preset) -> Checkpoint:
+    network = ThreeEnzyme(preset.config).to(run.device)
+
+    @functools.lru_cache(1)
+    def draw(epoch: int, count: int) -> tuple[Tensor, Tensor]:
+        rng = np.random.default_rng([run.seed, epoch])
+        drawn = (preset.draw(rng) for _ in range(count))
+        pairs = [(preset.details.preparation.apply(x[None, None]), y) for x, y in drawn]
+        waves, labels = zip(*pairs, strict=True)
+        return torch.from_numpy(np.concatenate(waves)).to(run.device), torch.tensor(labels, device=run.device)
+
+    def logits(x: Tensor) -> Tensor:
+        # A few at a time, which keeps a large network's activations in the cache.
+        parts = x.split(8 * preset.details.rows if run.device.type == "cpu" else 512)
+        return torch.cat([network.logits(network.stem(part)[0], statistics(part)) for part in parts])
+
+    batches = preset.fresh // preset.batch
+
+    def loss(rng: np.random.Generator, step: int) -> Tensor:
+        x, y = draw(1 + step // (batches * preset.passes), preset.fresh)
+        rows = slice(step % batches * preset.batch, (step % batches + 1) * preset.batch)
+        return F.cross_entropy(logits(x[rows]), y[rows])
+
+    waves, labels = draw(0, preset.validation)
+    stage = Stage(
+        "classifier (validation is the share wrong)",
+        loss,
+        validate=lambda: (logits(waves).argmax(1) != labels).float().mean().item(),
+        optimizer=preset.optimizer(network.parameter_groups(preset.rates)),
+        steps=preset.epochs * preset.passes * batches,
+        schedule=preset.schedule,
+        validations=preset.epochs,
+        seconds=preset.minutes * 60,
+        patience=10,
+        goal=preset.goal,
+        clip=preset.clip,
+    )
+    run.fit(network, stage)
+    details = msgspec.to_builtins(preset.details)
+    return Checkpoint("classify", asdict(preset.config), network.cpu().state_dict(), details)
