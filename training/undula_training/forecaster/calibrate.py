@@ -1,0 +1,105 @@
+"""Sets a trained forecaster's triggers and filter on held-out data, through the code that will serve it."""
+
+import itertools
+
+import msgspec
+import numpy as np
+
+from undula.bundle import GRAPH
+from undula.runtime import Runtime
+from undula.tasks.forecast.details import Calibration, Details, Floats, Records
+from undula.tasks.forecast.detectors import DETECTORS
+from undula.tasks.forecast.dynamics import Dynamics
+from undula.tasks.forecast.model import ENCODER
+from undula.tasks.forecast.session import Layout
+from undula_training.checkpoint import Checkpoint
+from undula_training.export import to_bundle
+from undula_training.forecaster.data import Material, Windows, usual_length
+
+LEAST_ERROR = 1e-4  # in spreads: a filter with no process noise stops listening
+LEAST_TOLERANCE = 3e-3
+LONGEST_GAP = 8
+EARLY = 200  # steps; a run drifts most before it settles
+BY_LEVEL = ("cusum", "ewma", "threshold")  # the others do not heed the drift's size
+
+
+class Bench:
+    """Free runs from held-out states."""
+
+    def __init__(self, checkpoint: Checkpoint, details: Details) -> None:
+        files = to_bundle(checkpoint, "uncalibrated").files
+        self.details, self.layout = details, Layout(details, "")
+        self.stepper = Runtime(files[GRAPH])
+        self.dynamics = Dynamics(details, self.stepper, Runtime(files[ENCODER]))
+
+    def start(self, windows: Floats) -> Records:
+        sessions = self.layout.stack([self.layout.new("none")] * len(windows))
+        sessions["track"]["state"] = windows[:, self.details.delays - 1 :: -1]
+        sessions["latent"] = self.dynamics.encode(sessions["track"]["state"])
+        return sessions
+
+    def usual_drift(self, windows: Floats) -> float:
+        sessions = self.start(windows)
+        tracks = sessions["track"]
+        drift = self.stepper.run(
+            {"latent": sessions["latent"], "memory": tracks["memory"], "age": tracks["age"]}
+        )[3]
+        return max(float(np.median(drift)), 1e-9)
+
+    def run(self, windows: Floats, trigger: str, calibration: Calibration) -> tuple[Floats, float]:
+        """Errors in spreads, and how often the trigger fired."""
+        truth = windows[:, self.details.delays :]
+        with np.errstate(all="ignore"):
+            states, fired = self.dynamics.roll(
+                self.start(windows), truth.shape[1], DETECTORS[trigger], calibration
+            )
+            errors = np.fmin(np.abs(states - truth) / self.details.spread, 10)
+        return errors, fired.mean()
+
+
+def calibrate(checkpoint: Checkpoint, details: Details, material: Material, most_firing: float) -> Details:
+    blank = [1.0] * len(details.variables)
+    bench = Bench(checkpoint, msgspec.structs.replace(details, model_error=blank))
+    delays, held_out = details.delays, material.held_out
+    steps = Windows(held_out, delays + 1).evenly(20_000)
+    errors = bench.run(steps, "none", Calibration())[0][:, 0]
+    worst = errors.max(axis=0)
+    if details.system:
+        runs = np.stack(held_out)
+    else:
+        runs = Windows(held_out, delays + min(100, max((usual_length(held_out) - delays) // 2, 1))).evenly(
+            256
+        )
+        learned = bench.run(Windows(material.training, delays + 1).evenly(20_000), "none", Calibration())[0]
+        worst = np.maximum(worst, learned.max(axis=(0, 1)))
+    drift = bench.usual_drift(steps)
+    return msgspec.structs.replace(
+        details,
+        model_error=np.maximum(np.sqrt(np.square(errors).mean(axis=0)), LEAST_ERROR).tolist(),
+        tolerance=np.maximum(worst / 2, LEAST_TOLERANCE).tolist(),
+        triggers={trigger: _best(bench, runs, trigger, drift, most_firing) for trigger in DETECTORS},
+    )
+
+
+def _best(bench: Bench, runs: Floats, trigger: str, drift: float, most_firing: float) -> Calibration:
+    """The most accurate setting among those that fire seldom enough; or else the one that fires least."""
+    if trigger == "none":
+        return Calibration()
+    if trigger in BY_LEVEL:
+        candidates = [Calibration(drift * 2 ** (power / 3), LONGEST_GAP) for power in range(-9, 15)]
+    else:
+        candidates = [Calibration(drift, gap) for gap in (2, 3, 4, LONGEST_GAP)]
+    allowed = max(most_firing, 0.5) if trigger == "periodic" else most_firing  # its rate needs no margin
+    early = runs[:, : bench.details.delays + EARLY]
+    seldom = (
+        calibration
+        for calibration in [Calibration(drift, 1), *candidates]
+        if bench.run(early, trigger, calibration)[1] <= allowed
+    )
+
+    def rank(calibration: Calibration) -> tuple[float, float]:
+        errors, firing = bench.run(runs, trigger, calibration)
+        return max(firing - allowed, 0.0), np.sqrt(np.square(errors).mean(axis=(1, 2))).mean()
+
+    finalists = list(seldom if allowed == 1 else itertools.islice(seldom, 4))
+    return min(finalists or candidates[-1:], key=rank)
