@@ -37,7 +37,10 @@ class _Slice(Generic[Item, Result]):
 
 
 class Batcher(Generic[Item, Result]):
-    """`run` gives one result for each item. `cost` is in any unit: the batcher times what a unit takes."""
+    """`run` gives one result for each item. `cost` is in any unit: the batcher times what a unit takes.
+
+    `overhead` is what a batch costs beside its items. Charged to them, it would keep small batches small.
+    """
 
     def __init__(
         self,
@@ -45,8 +48,9 @@ class Batcher(Generic[Item, Result]):
         cost: Callable[[Item], float],
         max_queue: int,
         max_queue_seconds: float,
+        overhead: float = 0.0,
     ) -> None:
-        self._run, self._cost = run, cost
+        self._run, self._cost, self._overhead = run, cost, overhead
         self._max_queue, self._max_queue_seconds = max_queue, max_queue_seconds
         self._queue: deque[_Slice[Item, Result]] = deque()
         self._queued_cost = 0.0
@@ -64,7 +68,7 @@ class Batcher(Generic[Item, Result]):
         for _ in range(2):
             started = perf_counter()
             self._run(items)
-            self._unit_seconds = (perf_counter() - started) / sum(map(self._cost, items))
+            self._unit_seconds = (perf_counter() - started) / (self._overhead + sum(map(self._cost, items)))
 
     def submit(self, items: Sequence[Item], *, admitted: bool = False) -> asyncio.Future[list[Result]]:
         """Queues one slice. Work that is `admitted` already, having begun or being bounded, is never refused."""
@@ -117,7 +121,7 @@ class Batcher(Generic[Item, Result]):
             if not entry.future.cancelled():
                 batch.append(entry)
                 cost += entry.cost
-        if cost * self._unit_seconds < INLINE_SECONDS:
+        if (cost + self._overhead * bool(batch)) * self._unit_seconds < INLINE_SECONDS:
             self._finish(batch, cost, *self._timed(batch))
             return
         loop = asyncio.get_running_loop()
@@ -168,6 +172,7 @@ class Batcher(Generic[Item, Result]):
         else:
             self._queued_cost = 0.0
         if cost:
+            cost += self._overhead
             # One stall of the machine must not shrink batches, or refuse callers, for long.
             self._unit_seconds += 0.25 * (min(seconds / cost, 3 * self._unit_seconds) - self._unit_seconds)
         size = sum(len(entry.items) for entry in batch)

@@ -16,11 +16,14 @@ log = logging.getLogger("undula")
 
 class Model(ABC, Generic[Item, Result]):
     task: ClassVar[str]
+    overhead: ClassVar[float] = 0.0  # what a batch costs beside its items
 
     def __init__(self, bundle: Bundle, runtime: Runtime, settings: Settings) -> None:
         self.name, self.version, self.scores = bundle.name, bundle.version, bundle.manifest.scores
         self.runtime, self.settings = runtime, settings
-        self.batcher = Batcher(self.run, self.cost, settings.max_queue, settings.max_queue_seconds)
+        self.batcher = Batcher(
+            self.run, self.cost, settings.max_queue, settings.max_queue_seconds, self.overhead
+        )
         self.identity = {"model": self.name, "version": self.version}
 
     @abstractmethod
