@@ -16,6 +16,7 @@ log = logging.getLogger("undula")
 
 class Model(ABC, Generic[Item, Result]):
     task: ClassVar[str]
+    threads: ClassVar[int] = 0  # for a graph too small to gain from every core
     overhead: ClassVar[float] = 0.0  # what a batch costs beside its items
 
     def __init__(self, bundle: Bundle, runtime: Runtime, settings: Settings) -> None:
@@ -77,7 +78,7 @@ class Model(ABC, Generic[Item, Result]):
 
     @classmethod
     def _load_on(cls, device: str, bundle: Bundle, settings: Settings) -> Self:
-        threads = settings.threads or max(usable_cores() // settings.workers, 1)
+        threads = settings.threads or cls.threads or max(usable_cores() // settings.workers, 1)
         model = cls(bundle, Runtime(bundle.file(GRAPH), device, threads), settings)
         model.batcher.warm_up(model.warm_up_items())
         return model

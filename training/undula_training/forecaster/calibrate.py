@@ -1,6 +1,7 @@
 """Sets a trained forecaster's triggers and filter on held-out data, through the code that will serve it."""
 
 import itertools
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from undula.tasks.forecast.model import ENCODER
 from undula.tasks.forecast.session import Layout
 from undula_training.checkpoint import Checkpoint
 from undula_training.export import to_bundle
-from undula_training.forecaster.data import Material, Windows, usual_length
+from undula_training.forecaster.data import Material, Windows, room
 
 LEAST_ERROR = 1e-4  # in spreads: a filter with no process noise stops listening
 LEAST_TOLERANCE = 3e-3
@@ -46,6 +47,11 @@ class Bench:
         )[3]
         return max(float(np.median(drift)), 1e-9)
 
+    def one_step(self, segments: Sequence[Floats]) -> Floats:
+        windows = Windows(segments, self.details.delays + 1).evenly(20_000)
+        parts = np.split(windows, range(1000, len(windows), 1000))
+        return np.concatenate([self.run(part, "none", Calibration())[0][:, 0] for part in parts])
+
     def run(self, windows: Floats, trigger: str, calibration: Calibration) -> tuple[Floats, float]:
         """Errors in spreads, and how often the trigger fired."""
         truth = windows[:, self.details.delays :]
@@ -61,18 +67,14 @@ def calibrate(checkpoint: Checkpoint, details: Details, material: Material, most
     blank = [1.0] * len(details.variables)
     bench = Bench(checkpoint, msgspec.structs.replace(details, model_error=blank))
     delays, held_out = details.delays, material.held_out
-    steps = Windows(held_out, delays + 1).evenly(20_000)
-    errors = bench.run(steps, "none", Calibration())[0][:, 0]
+    errors = bench.one_step(held_out)
     worst = errors.max(axis=0)
     if details.system:
         runs = np.stack(held_out)
     else:
-        runs = Windows(held_out, delays + min(100, max((usual_length(held_out) - delays) // 2, 1))).evenly(
-            256
-        )
-        learned = bench.run(Windows(material.training, delays + 1).evenly(20_000), "none", Calibration())[0]
-        worst = np.maximum(worst, learned.max(axis=(0, 1)))
-    drift = bench.usual_drift(steps)
+        runs = Windows(held_out, delays + min(100, room(held_out, delays))).evenly(256)
+        worst = np.maximum(worst, bench.one_step(material.training).max(axis=0))
+    drift = bench.usual_drift(Windows(held_out, delays).evenly(2000))
     return msgspec.structs.replace(
         details,
         model_error=np.maximum(np.sqrt(np.square(errors).mean(axis=0)), LEAST_ERROR).tolist(),

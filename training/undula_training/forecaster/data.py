@@ -25,6 +25,11 @@ class Material:
     stride: int = 1  # between the rows at which a training window may begin
     split: str = ""  # how `held_out` was chosen
 
+    @property
+    def stretch(self) -> int:
+        """How many rows usually follow one another without a break."""
+        return min(usual_length(self.training), usual_length(self.held_out))
+
 
 class Windows:
     """Every stretch of `length` rows that lies within one segment."""
@@ -51,6 +56,11 @@ def usual_length(segments: Sequence[Floats]) -> int:
     """Half of all rows are in segments at least this long."""
     sizes = np.sort([len(segment) for segment in segments])
     return int(sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)])
+
+
+def room(segments: Sequence[Floats], delays: int) -> int:
+    """The longest rollout for which these segments hold plenty of examples."""
+    return max((usual_length(segments) - delays) // 2, 1)
 
 
 def simulated(name: str, steps: int, seed: int, count: int = 150_000) -> Material:
@@ -83,24 +93,24 @@ def recorded(recordings: Recordings, every: int) -> Material:
     if len(variables) > MOST_VARIABLES:
         raise Invalid(f"there are {len(variables)} variables; choose up to {MOST_VARIABLES} with --columns")
     training, held_out, split = _hold_out(segments, len(rows))
-    if (length := min(usual_length(training), usual_length(held_out))) < 6:
-        raise Invalid(
-            f"gaps and restarts leave stretches of about {length} rows; expected at least 6 in a row"
-        )
-    for name, values in zip(variables, rows.T, strict=True):
-        if values.min() == values.max():
-            raise Invalid(f"{name} is always {values[0]:g}, so has no dynamics; leave it out with --columns")
+    if not np.ptp(rows, axis=0).any():
+        raise Invalid("no column ever changes; expected the readings of a system in motion")
     details = Details(
         variables,
         recordings.dt,
         low=rows.min(axis=0).tolist(),
         high=rows.max(axis=0).tolist(),
-        spread=rows.std(axis=0).tolist(),
+        spread=_spread(rows),
         example=max(segments, key=len)[:EXAMPLE_ROWS].tolist(),
         every=every,
         **_scaling(rows, None),
     )
-    return Material(details, training, held_out, split=split)
+    material = Material(details, training, held_out, split=split)
+    if material.stretch < 6:
+        raise Invalid(
+            f"gaps and restarts leave stretches of about {material.stretch} rows; expected 6 or more"
+        )
+    return material
 
 
 def _hold_out(segments: Sequence[Floats], total: int) -> tuple[list[Floats], list[Floats], str]:
@@ -118,13 +128,19 @@ def _hold_out(segments: Sequence[Floats], total: int) -> tuple[list[Floats], lis
     return *parts, f"rows {blocks} of the {total:,} kept"
 
 
+def _spread(rows: Floats) -> list[float]:
+    """A column that never changes is given a tiny one, so that it stays as it is."""
+    spread: list[float] = np.where(np.ptp(rows, axis=0), rows.std(axis=0), 1e-6 * (1 + abs(rows[0]))).tolist()
+    return spread
+
+
 def _scaling(rows: Floats, offset: Floats | None) -> dict[str, Any]:
     if offset is not None:
         rows = np.log(rows + offset)
     return {
         "offset": None if offset is None else offset.tolist(),
         "mean": rows.mean(axis=0).tolist(),
-        "deviation": rows.std(axis=0).tolist(),
+        "deviation": _spread(rows),
     }
 
 

@@ -23,7 +23,7 @@ ORIGINS = 1000
 
 
 def forecasts(
-    model: Forecaster, histories: Floats, steps: int, trigger: str = DEFAULT
+    model: Forecaster, histories: Floats | Sequence[Floats], steps: int, trigger: str = DEFAULT
 ) -> tuple[Floats, list[Outcome]]:
     """A forecast after each history. Where the service would give none, the last trusted value is repeated."""
 
@@ -85,12 +85,12 @@ def on_recordings(
     windows = Windows(segments, history + horizon)
     histories, truth = np.split(windows.evenly(ORIGINS), [history], axis=1)
     states, outcomes = forecasts(model, histories, horizon)
-    variance = np.where(
-        np.ptp(windows.rows, axis=0), windows.rows.var(axis=0), np.square(model.details.spread)
-    )
+    if not (varying := np.ptp(windows.rows, axis=0) > 0).any():
+        raise Invalid("no column changes in the rows to be scored, so they have no variance to compare with")
+    variance = windows.rows.var(axis=0)[varying]
 
     def by_horizon(predicted: Floats) -> dict[str, float]:
-        errors = (np.square(predicted - truth) / variance).mean(axis=(0, 2))
+        errors = (np.square(predicted - truth)[..., varying] / variance).mean(axis=(0, 2))
         return {
             str(steps): float(errors[:steps].mean())
             for steps in (*(h for h in HORIZONS if h < horizon), horizon)

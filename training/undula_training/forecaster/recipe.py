@@ -1,6 +1,6 @@
 """Trains a forecaster, in phases."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -10,10 +10,11 @@ import torch
 from pytorch_optimizer import SOAP
 from torch import Tensor
 
+from undula.errors import Invalid
 from undula.tasks.forecast.details import Floats, Units
 from undula_training.checkpoint import Checkpoint
 from undula_training.forecaster.calibrate import calibrate
-from undula_training.forecaster.data import Material, Windows, usual_length
+from undula_training.forecaster.data import Material, Windows, room
 from undula_training.forecaster.model import Config, Koopman
 from undula_training.loop import Run, Stage
 
@@ -170,15 +171,9 @@ class Learner:
         return self.run.fit(self.network, stage)
 
 
-def room(segments: Sequence[Floats], delays: int) -> int:
-    """The longest rollout for which these segments hold plenty of examples."""
-    return max((usual_length(segments) - delays) // 2, 1)
-
-
 def choose_delays(run: Run, material: Material, preset: Preset, trial: Phase) -> int:
     """The fewest readings to a state that forecast nearly as well as any number does, after a short training."""
-    longest = min(usual_length(material.training), usual_length(material.held_out))
-    most = max(min(LARGEST_STATE // len(material.details.variables), longest // 4), 1)
+    most = max(min(LARGEST_STATE // len(material.details.variables), material.stretch // 4), 1)
     horizon = min(32, room(material.held_out, most))
     errors = {}
     for delays in (delays for delays in DELAYS if delays <= most):
@@ -193,6 +188,10 @@ def train(run: Run, material: Material, preset: Preset, delays: int | None = Non
     torch.set_flush_denormal(True)
     if delays is None:
         delays = choose_delays(run, material, preset, preset.trial) if preset.trial else 1
+    elif delays > (
+        most := max(min(2 * LARGEST_STATE // len(material.details.variables), material.stretch // 2), 1)
+    ):
+        raise Invalid(f"--delays is {delays}; expected at most {most} for so many rows and variables")
     learner = Learner(run, material, preset, delays)
     for phase in preset.phases:
         learner.fit(phase)

@@ -16,6 +16,8 @@ from undula.tasks.forecast.details import Floats, Records
 WINDOW = 10
 SAMPLE = 15
 PERIOD = 20
+# As arrays, which NumPy takes faster than floats.
+ALARM, _ZERO, _QUARTER, _HALF, _EWMA_GAIN = map(np.array, (1.0, 0.0, 0.25, 0.5, 0.5 / 2.1))
 RECORD = np.dtype([("level", "<f8"), ("seen", "<i8"), ("history", "<f8", 2 * SAMPLE)])
 
 
@@ -38,12 +40,12 @@ class Watch(NamedTuple):
 
 def cusum(watch: Watch, score: Floats) -> Floats:
     """Page's one-sided sum, with an allowance of 1 and a limit of 4."""
-    return np.maximum(watch.level + (score - 1.0) * 0.25, 0.0, out=watch.level)
+    return np.maximum(watch.level + (score * _QUARTER - _QUARTER), _ZERO, out=watch.level)
 
 
 def ewma(watch: Watch, score: Floats) -> Floats:
     """The moving average with weight 0.5, against a limit of 2.1."""
-    return np.add(0.5 * watch.level, score * (0.5 / 2.1), out=watch.level)
+    return np.add(_HALF * watch.level, score * _EWMA_GAIN, out=watch.level)
 
 
 def two_sample(watch: Watch, score: Floats) -> Floats:
@@ -63,7 +65,7 @@ def window(watch: Watch, score: Floats) -> Floats:
 
 
 def threshold(watch: Watch, score: Floats) -> Floats:
-    return score / 4.0
+    return np.multiply(score, _QUARTER)
 
 
 def periodic(watch: Watch, score: Floats) -> Floats:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from undula.runtime import Runtime
 from undula.tasks.forecast.details import Calibration, Details, Flags, Floats, Records, Units
-from undula.tasks.forecast.detectors import Detector, Watch
+from undula.tasks.forecast.detectors import ALARM, Detector, Watch
 
 NUDGE = 1e-3  # in spreads, for finite differences
 MOST_DOUBT = 0.1  # the variance, in spreads, at which running free leaves an estimate at worst
@@ -53,21 +53,29 @@ class Dynamics:
     ) -> tuple[Floats, Flags]:
         """Runs sessions free. Returns [session, step, variable], and after which steps each was re-encoded."""
         tracks, watch = sessions["track"], Watch.of(sessions["drift"])
-        readings = np.empty((steps, len(sessions), self._shape[1]), np.float32)
-        fired = np.empty((steps, len(sessions)), np.bool_)
         ages = np.minimum(tracks["age"] + np.arange(steps + 1)[:, None], self.details.memory - 1)
         gap = calibration.longest_gap or 2**60
         due = gap - 1 - sessions["free"]
-        latent, memory, unit = sessions["latent"], tracks["memory"], np.float64(calibration.unit)
-        for step, (age, fire) in enumerate(zip(ages, fired, strict=False)):
-            inputs = {"latent": latent, "memory": memory, "age": age}
-            readings[step], latent, projected, drift, memory = self._step(inputs)
-            np.logical_or(detector(watch, drift / unit) >= 1.0, due <= step, out=fire)
-            np.copyto(latent, projected, where=fire[:, None])
-            watch.level[fire] = 0.0
-            due[fire] = step + gap
+        soonest, per_unit = int(due.min()), np.array(1 / calibration.unit)
+        latent, memory, readings, fired = sessions["latent"], tracks["memory"], [], []
+        # For one session, every NumPy call in this loop is a twentieth of the time. Hence the shortcuts.
+        for step in range(steps):
+            inputs = {"latent": latent, "memory": memory, "age": ages[step]}
+            reading, latent, projected, drift, memory = self._step(inputs)
+            fire = detector(watch, drift * per_unit) >= ALARM
+            if step >= soonest:
+                fire |= due <= step
+            if (count := np.count_nonzero(fire)) == len(fire):
+                latent, soonest = projected, step + gap
+                watch.level.fill(0.0)
+                due.fill(soonest)
+            elif count:
+                np.copyto(latent, projected, where=fire[:, None])
+                watch.level[fire], due[fire] = 0.0, step + gap
+            readings.append(reading)
+            fired.append(fire)
 
-        values = self.units.from_network(readings.swapaxes(0, 1))
+        values = self.units.from_network(np.array(readings).swapaxes(0, 1))
         delays = self.details.delays
         newest = self.units.possible(values[:, : -delays - 1 : -1])
         tracks["state"] = np.concatenate([newest, tracks["state"]], axis=1)[:, :delays]
@@ -79,4 +87,4 @@ class Dynamics:
         covariance = tracks["covariance"]
         grown = 1.03**steps * covariance.diagonal(0, 1, 2) + steps * self.process_noise.diagonal()
         covariance[:] = np.minimum(grown, MOST_DOUBT)[:, None] * np.eye(grown.shape[1])
-        return values, fired.T
+        return values, np.array(fired).T

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from undula.tasks.forecast.details import Flags, Floats, Records
-from undula.tasks.forecast.detectors import Detector, Watch
+from undula.tasks.forecast.detectors import ALARM, Detector, Watch
 from undula.tasks.forecast.dynamics import Dynamics
 
 MOST_IGNORED = 8  # readings in a row; then it is the system that has left the range, not a sensor that erred
 REPRIEVE = 4  # readings for which the track before an alarm may prove to have been right
 RESTLESS = 4.0  # so many recent alarms mean that the noise has grown
 SLOWEST_LEARNING = 0.02
+KEENNESS = 1.07  # trades false alarms, here about one in 3,000 readings, for small jumps caught
 PLAUSIBLE = 3.0  # a score below this is no surprise
 
 
@@ -50,7 +51,7 @@ class Filter:
         drift = np.zeros(len(sessions))
         drift[tested] = np.maximum(detector(Watch.of(watched), score[tested]), 0.0)
         sessions["innovation"][tested] = watched
-        alarm = drift >= 1.0
+        alarm = drift >= ALARM
         sessions["unrest"] = np.where(tested, 0.9 * sessions["unrest"] + alarm, sessions["unrest"])
 
         innovation = self._innovation(tracks, readings, seen)
@@ -99,7 +100,7 @@ class Filter:
         squared = (innovation * np.linalg.solve(expected, innovation)).sum(axis=(1, 2))
         count = np.maximum(seen.sum(axis=1), 1)
         score = (np.cbrt(squared / count) - 1 + 2 / (9 * count)) * np.sqrt(4.5 * count)
-        return np.asarray(np.fmin(np.fmax(score, -2.0), 1e3))
+        return np.asarray(np.fmin(np.fmax(KEENNESS * score, -2.0), 1e3))
 
     def _reconsider(self, sessions: Records, readings: Floats, seen: Flags, score: Floats) -> None:
         """Goes back to the track before an alarm when it explains this reading and the new track does not."""
@@ -125,6 +126,8 @@ class Filter:
             usable.sum(axis=1, keepdims=True), 1
         )
         ratio += rate * (shared - ratio)
+        # Once the noise is known, a jump too small for an alarm at once must not be learned away.
+        ratio = np.where(rate < 0.1, np.minimum(ratio, 8.0), ratio)
         learned = np.clip(noise * (1 + usable * rate * (ratio - 1)), self._least_noise, 100.0)
         factor = np.tile(np.sqrt(learned / noise), self.delays)
         covariance *= factor[:, None] * factor[:, :, None]

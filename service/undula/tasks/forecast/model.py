@@ -47,6 +47,7 @@ class Outcome:
 
 class Forecaster(Model[Job, Done]):
     task = "forecast"
+    threads = 1
     overhead = 3000  # a step for one session takes about as long as for fifty more
 
     def __init__(self, bundle: Bundle, runtime: Runtime, settings: Settings) -> None:
