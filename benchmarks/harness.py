@@ -31,6 +31,15 @@ def megabytes(server):
     return max(process.memory_info().rss for process in processes(server)) / 1e6
 
 
+def peak_megabytes(server):
+    """The most that its first process has ever held. Linux only."""
+    return (
+        int(Path(f"/proc/{server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0])
+        * 1024
+        / 1e6
+    )
+
+
 @dataclass
 class Load:
     seconds: float = 0.0

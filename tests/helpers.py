@@ -23,6 +23,14 @@ def undula(*arguments, succeeds=True, **options):
     return done
 
 
+def modules_after(code):
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.decode().split())
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -62,6 +62,7 @@ FAMILIAR = {
     "white noise": lambda rng, n: rng.normal(size=n),
     "random walk": lambda rng, n: rng.normal(size=n).cumsum(),
     "constant": lambda rng, n: np.full(n, rng.normal()),
+    "random bits": lambda rng, n: np.repeat(rng.integers(2, size=n // 8), 8).astype(float),
     "tone too fast": lambda rng, n: np.sin(2 * np.pi * rng.uniform(300, 4000) * np.linspace(0, 1, 40 * n)),
 }
 # It has nothing made like these.
@@ -69,6 +70,5 @@ UNSEEN = {
     "uniform noise": lambda rng, n: rng.random(n),
     "Cauchy noise": lambda rng, n: rng.standard_cauchy(n),
     "Lévy flight": lambda rng, n: rng.standard_t(1.5, n).cumsum(),
-    "random bits": lambda rng, n: np.repeat(rng.integers(2, size=n // 8), 8).astype(float),
     "logistic map": _logistic,
 }

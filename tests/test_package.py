@@ -6,19 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from helpers import Server, undula
+from helpers import Server, modules_after, undula
 from undula.errors import Invalid
 from undula.settings import Settings
 
 ROOT = Path(__file__).parents[1]
-
-
-def modules_after(code):
-    done = subprocess.run(
-        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], capture_output=True
-    )
-    assert done.returncode == 0, done.stderr
-    return set(done.stdout.decode().split())
 
 
 def test_the_service_imports_neither_torch_nor_the_training_code():

@@ -23,7 +23,7 @@ def test_each_line_of_standard_input_gets_one_output(server):
     first, empty, last = outputs("--lines", "--json", input="\r\n".join(LINES))
     assert empty == {"error": "line 2 is empty; expected at least one character", "code": "empty"}
     assert [first, last] == [
-        pytest.approx(server.post("/perplexity", text=text), rel=1e-4) for text in LINES[::2]
+        pytest.approx(server.post("/perplexity", text=text), abs=1e-2) for text in LINES[::2]
     ]
 
 

@@ -6,12 +6,14 @@ import gc
 import logging
 import sys
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import FileResponse, JSONResponse
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.config import STARTUP_FAILURE
 
@@ -22,6 +24,7 @@ from undula.errors import UndulaError
 from undula.settings import Settings
 
 ROUTES = [*classify.ROUTES, *upload.ROUTES, *perplexity.ROUTES, *forecast.ROUTES, *status.ROUTES, *v2.ROUTES]
+CONSOLE = Path(__file__).with_name("console")
 log = logging.getLogger("undula")
 
 
@@ -42,6 +45,8 @@ def create_app(settings: Settings) -> ASGIApp:
     endpoints = {(route.method, route.path): Endpoint(route, service) for route in ROUTES}
     for (method, path), endpoint in endpoints.items():
         app.add_route(path, endpoint, [method])  # type: ignore[arg-type]
+    app.add_route("/", lambda request: FileResponse(CONSOLE / "index.html"))
+    app.mount("/console", StaticFiles(directory=CONSOLE))
     direct = {key: endpoint for key, endpoint in endpoints.items() if "{" not in key[1]}
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Raw
 from numpy.typing import NDArray
 
-from undula.api.decoding import ABSENT, Decoder
+from undula.api.decoding import Decoder
 from undula.api.endpoint import Call, Reply
 from undula.api.service import header
 from undula.errors import Invalid, Unreadable
@@ -40,7 +40,7 @@ class Input(msgspec.Struct, forbid_unknown_fields=True):
         list[Annotated[int, msgspec.Meta(ge=1, le=2**40)]], msgspec.Meta(min_length=1, max_length=3)
     ]
     datatype: str
-    data: Raw = ABSENT
+    data: Raw = msgspec.field(default_factory=Raw)
     parameters: Parameters = msgspec.field(default_factory=Parameters)
 
 

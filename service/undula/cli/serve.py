@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import sys
 import tempfile
 from dataclasses import fields
 
@@ -31,6 +32,8 @@ def add_commands(commands: Commands) -> None:
 
 def serve(arguments: argparse.Namespace) -> None:
     import uvicorn
+    from uvicorn.config import STARTUP_FAILURE
+    from uvicorn.supervisors import Multiprocess
 
     from undula.api import logs
 
@@ -46,7 +49,7 @@ def serve(arguments: argparse.Namespace) -> None:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="undula-")
             )
-        uvicorn.run(
+        config = uvicorn.Config(
             "undula.api.app:worker_app",
             factory=True,
             host=settings.host,
@@ -61,3 +64,10 @@ def serve(arguments: argparse.Namespace) -> None:
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
+        if settings.workers == 1:
+            uvicorn.Server(config).run()
+            return
+        supervisor = Multiprocess(config, [stack.enter_context(config.bind_socket())])
+        supervisor.run()
+        if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+            sys.exit(STARTUP_FAILURE)

@@ -155,6 +155,13 @@ def _bursts(rng: Generator, u: Wave) -> Wave:
     return _resonant(rng, u) * np.exp(rng.uniform(0.5, 2) * _unit(_curve(rng, u)))
 
 
+def _switching(rng: Generator, u: Wave) -> Wave:
+    """Two levels, as a square has, but held for uneven times."""
+    runs = rng.geometric(rng.uniform(0.3, 0.6), round(between(rng, 8, len(u) / 3))).astype(float)
+    runs += rng.random(len(runs)) * rng.integers(2)
+    return np.asarray(np.searchsorted(runs.cumsum() / runs.sum(), u) % 2, float)
+
+
 def _too_fast(rng: Generator, u: Wave) -> Wave:
     return np.sin(TURN * (between(rng, min(70, len(u) / 2.5), len(u) / 2) * u + rng.random()))
 
@@ -174,11 +181,21 @@ def _mixture(rng: Generator, u: Wave) -> Wave:
     return first + between(rng, 0.1, 1) * second
 
 
-FOREIGN: list[Shape] = [_coloured, _resonant, _curve, _bumps, _bursts, _too_fast, _plain, _mixture]
+FOREIGN: list[Shape] = [
+    _coloured,
+    _resonant,
+    _curve,
+    _bumps,
+    _bursts,
+    _switching,
+    _too_fast,
+    _plain,
+    _mixture,
+]
 
 
 def foreign(rng: Generator, length: int) -> Wave:
-    kind = FOREIGN[rng.choice(len(FOREIGN), p=[0.2, 0.12, 0.2, 0.16, 0.08, 0.07, 0.04, 0.13])]
+    kind = FOREIGN[rng.choice(len(FOREIGN), p=[0.18, 0.12, 0.17, 0.14, 0.07, 0.12, 0.06, 0.04, 0.1])]
     if kind is _too_fast and rng.random() < 0.5:
         length *= 8
     x = kind(rng, np.linspace(0, 1, length))

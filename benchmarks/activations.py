@@ -1,0 +1,52 @@
+"""Sin against ReLU on WikiText-2 as published: equal size, tokens and batches, three seeds each.
+
+python benchmarks/activations.py data/text/wikitext-2 bundles/activations
+"""
+
+import asyncio
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from harness import table
+from helpers import undula
+from undula.cli.common import load_model
+from undula.readers.prose import read_corpus
+from undula.tasks.perplexity.model import Scorer, Text
+
+EPOCHS = 0.15
+POSITIONS = [(1, 50), (51, 100), (101, 256)]
+
+
+async def perplexities(model, text):
+    """Per word over all, and per token by position in the paragraph. Each paragraph is scored from its start."""
+    paragraphs = (Text("", [line]) for line in text.splitlines(keepends=True))
+    scores = [
+        [token.log_probability for token in result["tokens"]]
+        async for result in model.score(paragraphs, True)
+    ]
+    by_position = [np.mean([s for row in scores for s in row[first - 1 : last]]) for first, last in POSITIONS]
+    return [
+        math.exp(-nats) for nats in [sum(map(sum, scores)) / (len(text.split()) + len(scores)), *by_position]
+    ]
+
+
+def row(data, out, activation):
+    results = []
+    for seed in range(3):
+        bundle = out / f"{activation}-{seed}"
+        if not (bundle / "manifest.json").exists():
+            options = ["--activation", activation, "--seed", seed, "--epochs", EPOCHS, "--minutes", 60]
+            undula("train", "language", data / "wiki.train.tokens.gz", *options, "--out", bundle)
+        model, test = load_model(Scorer, str(bundle)), read_corpus([data / "wiki.test.tokens.gz"])
+        results.append(asyncio.run(perplexities(model, test)))
+    return activation, *(
+        f"{np.mean(runs):.1f} ± {np.std(runs, ddof=1):.1f}" for runs in np.transpose(results)
+    )
+
+
+if __name__ == "__main__":
+    header = ["Activation", "A word", *(f"A token, positions {first}-{last}" for first, last in POSITIONS)]
+    table(header, (row(*map(Path, sys.argv[1:]), activation) for activation in ("sin", "relu")))

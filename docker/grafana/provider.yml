@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: undula
+    options:
+      path: /etc/grafana/dashboards
