@@ -62,7 +62,7 @@ class Batcher(Generic[Item, Result]):
     @property
     def budget(self) -> float:
         """The cost that fits one batch."""
-        return BATCH_SECONDS / self._unit_seconds
+        return max(BATCH_SECONDS / self._unit_seconds, self._overhead)
 
     def warm_up(self, items: list[Item]) -> None:
         for _ in range(2):

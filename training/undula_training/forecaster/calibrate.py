@@ -30,11 +30,11 @@ class Bench:
     def __init__(self, checkpoint: Checkpoint, details: Details) -> None:
         files = to_bundle(checkpoint, "uncalibrated").files
         self.details, self.layout = details, Layout(details, "")
-        self.stepper = Runtime(files[GRAPH])
-        self.dynamics = Dynamics(details, self.stepper, Runtime(files[ENCODER]))
+        self.graphs = Runtime(files[GRAPH]), Runtime(files[ENCODER])
+        self.dynamics = Dynamics(details, *self.graphs)
 
-    def start(self, windows: Floats) -> Records:
-        sessions = self.layout.stack([self.layout.new("none")] * len(windows))
+    def start(self, windows: Floats, trigger: str = "none") -> Records:
+        sessions = self.layout.stack([self.layout.new(trigger)] * len(windows))
         sessions["track"]["state"] = windows[:, self.details.delays - 1 :: -1]
         sessions["latent"] = self.dynamics.encode(sessions["track"]["state"])
         return sessions
@@ -42,7 +42,7 @@ class Bench:
     def usual_drift(self, windows: Floats) -> float:
         sessions = self.start(windows)
         tracks = sessions["track"]
-        drift = self.stepper.run(
+        drift = self.graphs[0].run(
             {"latent": sessions["latent"], "memory": tracks["memory"], "age": tracks["age"]}
         )[3]
         return max(float(np.median(drift)), 1e-9)
@@ -55,10 +55,9 @@ class Bench:
     def run(self, windows: Floats, trigger: str, calibration: Calibration) -> tuple[Floats, float]:
         """Errors in spreads, and how often the trigger fired."""
         truth = windows[:, self.details.delays :]
+        details = msgspec.structs.replace(self.details, triggers={trigger: calibration})
         with np.errstate(all="ignore"):
-            states, fired = self.dynamics.roll(
-                self.start(windows), truth.shape[1], DETECTORS[trigger], calibration
-            )
+            states, fired = Dynamics(details, *self.graphs).roll(self.start(windows, trigger), truth.shape[1])
             errors = np.fmin(np.abs(states - truth) / self.details.spread, 10)
         return errors, fired.mean()
 
@@ -103,5 +102,5 @@ def _best(bench: Bench, runs: Floats, trigger: str, drift: float, most_firing: f
         errors, firing = bench.run(runs, trigger, calibration)
         return max(firing - allowed, 0.0), np.sqrt(np.square(errors).mean(axis=(1, 2))).mean()
 
-    finalists = list(seldom if allowed == 1 else itertools.islice(seldom, 4))
+    finalists = list(seldom if allowed == 1 else itertools.islice(seldom, 6 if trigger in BY_LEVEL else 2))
     return min(finalists or candidates[-1:], key=rank)

@@ -82,7 +82,7 @@ PRESETS = {
         Config(),
         (
             Phase("operator", 24_000, 6.5, 256, 3, 3e-3, remember=False, linearity=0.02, fading=1),
-            Phase("memory", 1_500, 1.5, 128, 14, 4e-5, reencode=(0.4, 1)),
+            Phase("memory", 1_500, 1.5, 128, 14, 1.2e-4, reencode=(0.4, 1)),
         ),
     ),
     "paper": Preset(
@@ -152,9 +152,10 @@ class Learner:
     def fit(self, phase: Phase, judged_over: int = 0) -> float:
         """Returns the loss on held-out rollouts, of the phase's own length or `judged_over` steps."""
         material, delays = self.material, self.config.delays
-        lessons = Windows(
-            material.training, delays + min(phase.length, room(material.training, delays)), material.stride
+        length = (
+            phase.length if material.details.system else min(phase.length, room(material.training, delays))
         )
+        lessons = Windows(material.training, delays + length, material.stride)
         length = min(judged_over or phase.length, room(material.held_out, delays))
         checks = self.states(Windows(material.held_out, delays + length).evenly(2048))
         stage = Stage(

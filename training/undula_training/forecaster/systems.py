@@ -94,7 +94,7 @@ class System:
 SYSTEMS = {
     "duffing": System(("x", "v"), duffing, (-2, 2), 0.05, 2, 2.85, False),
     "repressilator": System(
-        ("m1", "m2", "m3", "p1", "p2", "p3"), repressilator, (0, 100), 1.25, 8, 3230, True
+        ("m1", "m2", "m3", "p1", "p2", "p3"), repressilator, (0, 100), 1.25, 16, 3230, True
     ),
     "irma": System(("CBF1", "GAL4", "SWI5", "GAL80", "ASH1"), irma, (0, 1), 2, 8, 1, True),
 }

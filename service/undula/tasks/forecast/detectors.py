@@ -5,6 +5,7 @@ a score of about 1 or less when all is well, and returns a statistic of which 1 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -76,13 +77,25 @@ def none(watch: Watch, score: Floats) -> Floats:
     return np.zeros(len(score))
 
 
-Detector = Callable[[Watch, Floats], Floats]
-DETECTORS: dict[str, Detector] = {
+DETECTORS: dict[str, Callable[[Watch, Floats], Floats]] = {
     detector.__name__.replace("_", "-"): detector
     for detector in (cusum, ewma, two_sample, window, threshold, periodic, none)
 }
 TRIGGERS = list(DETECTORS)
 DEFAULT = "cusum"
+
+
+def watching(triggers: NDArray[np.int64], records: Records) -> Callable[[Floats], Floats]:
+    """From scores to statistics, each row by its own detector. The rows come in order of their triggers."""
+    if triggers[0] == triggers[-1]:
+        return partial(DETECTORS[TRIGGERS[triggers[0]]], Watch.of(records))
+    bounds = np.searchsorted(triggers, range(len(TRIGGERS) + 1))
+    parts = [
+        (detector, Watch.of(records[start:stop]), slice(start, stop))
+        for detector, start, stop in zip(DETECTORS.values(), bounds, bounds[1:], strict=False)
+        if start < stop
+    ]
+    return lambda scores: np.concatenate([detector(watch, scores[rows]) for detector, watch, rows in parts])
 
 
 def trigger_number(name: str) -> int:

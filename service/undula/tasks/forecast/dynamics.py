@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from undula.runtime import Runtime
 from undula.tasks.forecast.details import Calibration, Details, Flags, Floats, Records, Units
-from undula.tasks.forecast.detectors import ALARM, Detector, Watch
+from undula.tasks.forecast.detectors import ALARM, TRIGGERS, watching
 
 NUDGE = 1e-3  # in spreads, for finite differences
 MOST_DOUBT = 0.1  # the variance, in spreads, at which running free leaves an estimate at worst
@@ -19,6 +19,9 @@ class Dynamics:
         size = delays * variables
         self._nudges = NUDGE * np.eye(size + 1, size, -1).reshape(-1, *self._shape) * self.units.spread
         self._shift = np.eye(size, k=-variables)
+        calibrations = [details.triggers.get(trigger, Calibration()) for trigger in TRIGGERS]
+        self._gaps = np.array([calibration.longest_gap or 2**60 for calibration in calibrations])
+        self._per_unit = np.array([1 / calibration.unit for calibration in calibrations])
         self.process_noise = np.diag(np.pad(np.square(details.model_error), (0, size - variables)))
 
     def encode(self, states: Floats) -> NDArray[np.float32]:
@@ -48,30 +51,29 @@ class Dynamics:
         tracks["memory"] = np.where(moves[:, None, None], memory[::copies], 0)
         tracks["age"] = np.minimum(tracks["age"] + 1, self.details.memory - 1) * moves
 
-    def roll(
-        self, sessions: Records, steps: int, detector: Detector, calibration: Calibration
-    ) -> tuple[Floats, Flags]:
+    def roll(self, sessions: Records, steps: int) -> tuple[Floats, Flags]:
         """Runs sessions free. Returns [session, step, variable], and after which steps each was re-encoded."""
-        tracks, watch = sessions["track"], Watch.of(sessions["drift"])
+        tracks, triggers, level = sessions["track"], sessions["trigger"], sessions["drift"]["level"]
+        detect = watching(triggers, sessions["drift"])
         ages = np.minimum(tracks["age"] + np.arange(steps + 1)[:, None], self.details.memory - 1)
-        gap = calibration.longest_gap or 2**60
+        gap, per_unit = self._gaps[triggers], self._per_unit[triggers]
         due = gap - 1 - sessions["free"]
-        soonest, per_unit = int(due.min()), np.array(1 / calibration.unit)
+        soonest, shortest = int(due.min()), int(gap.min())
         latent, memory, readings, fired = sessions["latent"], tracks["memory"], [], []
         # For one session, every NumPy call in this loop is a twentieth of the time. Hence the shortcuts.
         for step in range(steps):
             inputs = {"latent": latent, "memory": memory, "age": ages[step]}
             reading, latent, projected, drift, memory = self._step(inputs)
-            fire = detector(watch, drift * per_unit) >= ALARM
+            fire = detect(drift * per_unit) >= ALARM
             if step >= soonest:
                 fire |= due <= step
             if (count := np.count_nonzero(fire)) == len(fire):
-                latent, soonest = projected, step + gap
-                watch.level.fill(0.0)
-                due.fill(soonest)
+                latent, due, soonest = projected, gap + step, shortest + step
+                level.fill(0.0)
             elif count:
                 np.copyto(latent, projected, where=fire[:, None])
-                watch.level[fire], due[fire] = 0.0, step + gap
+                np.copyto(due, gap + step, where=fire)
+                level[fire] = 0.0
             readings.append(reading)
             fired.append(fire)
 

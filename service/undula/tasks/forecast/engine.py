@@ -1,6 +1,5 @@
 """One batch of sessions' work: each takes in some readings, then runs free for some steps."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undula.tasks.forecast.details import Flags, Floats, Records
-from undula.tasks.forecast.detectors import DETECTORS, TRIGGERS
 from undula.tasks.forecast.dynamics import Dynamics
 from undula.tasks.forecast.filter import Filter
-from undula.tasks.forecast.session import Layout, Session
+from undula.tasks.forecast.session import Layout, Session, position
 
 MOST_VARIANCE = 0.25  # in spreads; a vaguer estimate gives no forecast
 
@@ -49,21 +47,15 @@ class Engine:
         self.details, self.units = dynamics.details, dynamics.units
 
     def run(self, jobs: list[Job]) -> list[Done]:
-        sessions = self.layout.stack(job.session for job in jobs)
-        groups = defaultdict(list)
-        for index, trigger in enumerate(sessions["trigger"].tolist()):
-            groups[TRIGGERS[trigger]].append(index)
-        results: dict[int, Done] = {}
+        order = sorted(range(len(jobs)), key=lambda index: position(jobs[index].session)[1])
         # A rollout that leaves the range may overflow. It is cut where it left, and no other row sees it.
         with np.errstate(all="ignore"):
-            for trigger, rows in groups.items():
-                group = sessions if len(groups) == 1 else sessions[rows]
-                results.update(zip(rows, self._run(group, [jobs[row] for row in rows], trigger), strict=True))
+            results = dict(zip(order, self._run([jobs[index] for index in order]), strict=True))
         return [results[index] for index in range(len(jobs))]
 
-    def _run(self, sessions: Records, jobs: list[Job], trigger: str) -> Iterator[Done]:
+    def _run(self, jobs: list[Job]) -> Iterator[Done]:
+        sessions, variables = self.layout.stack(job.session for job in jobs), len(self.details.variables)
         counts, steps = [len(job.readings) for job in jobs], [job.steps for job in jobs]
-        detector, variables = DETECTORS[trigger], len(self.details.variables)
 
         readings = np.empty((len(jobs), max(counts), variables))
         for row, job in enumerate(jobs):
@@ -71,7 +63,7 @@ class Engine:
         drift, (alarms, ignored) = np.zeros(readings.shape[:2]), np.zeros((2, *readings.shape[:2]), np.bool_)
         for part, rows, start, stop in _stretches(sessions, counts):
             for at in range(start, stop):
-                report = self.filter.observe(part, readings[rows, at], detector)
+                report = self.filter.observe(part, readings[rows, at])
                 drift[rows, at], alarms[rows, at], ignored[rows, at] = report
             self.filter.settle(part)
         observed, standings = self.layout.unstack(sessions), self.standings(sessions)
@@ -81,8 +73,7 @@ class Engine:
         states = np.zeros((len(jobs), max(steps), variables))
         fired = np.zeros(states.shape[:2], np.bool_)
         for part, rows, start, stop in _stretches(sessions, steps):
-            rolled = self.dynamics.roll(part, stop - start, detector, self.details.triggers[trigger])
-            states[rows, start:stop], fired[rows, start:stop] = rolled
+            states[rows, start:stop], fired[rows, start:stop] = self.dynamics.roll(part, stop - start)
         trusted = (
             np.logical_and.accumulate(self.units.inside(states).all(axis=2), axis=1).sum(axis=1).tolist()
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from undula.tasks.forecast.details import Flags, Floats, Records
-from undula.tasks.forecast.detectors import ALARM, Detector, Watch
+from undula.tasks.forecast.detectors import ALARM, watching
 from undula.tasks.forecast.dynamics import Dynamics
 
 MOST_IGNORED = 8  # readings in a row; then it is the system that has left the range, not a sensor that erred
@@ -35,7 +35,7 @@ class Filter:
         self._tolerance = np.square(details.tolerance)
         self._least_noise = np.maximum(0.01 * np.square(details.model_error), 1e-12)
 
-    def observe(self, sessions: Records, readings: Floats, detector: Detector) -> Report:
+    def observe(self, sessions: Records, readings: Floats) -> Report:
         """Takes one reading into each session. NaN is a missed value."""
         tracks = sessions["track"]
         sessions["step"] += 1
@@ -47,10 +47,10 @@ class Filter:
             self._reconsider(sessions, readings, seen, score)
 
         tested = (tracks["filled"] == self.delays) & seen.any(axis=1)
-        watched = sessions["innovation"][tested]
         drift = np.zeros(len(sessions))
-        drift[tested] = np.maximum(detector(Watch.of(watched), score[tested]), 0.0)
-        sessions["innovation"][tested] = watched
+        if len(watched := sessions["innovation"][tested]):
+            drift[tested] = np.maximum(watching(sessions["trigger"][tested], watched)(score[tested]), 0.0)
+            sessions["innovation"][tested] = watched
         alarm = drift >= ALARM
         sessions["unrest"] = np.where(tested, 0.9 * sessions["unrest"] + alarm, sessions["unrest"])
 

@@ -16,7 +16,7 @@ from undula.tasks.forecast.details import Details, Floats
 from undula.tasks.forecast.detectors import DEFAULT, TRIGGERS
 from undula.tasks.forecast.dynamics import Dynamics
 from undula.tasks.forecast.engine import Done, Engine, Job, Standing
-from undula.tasks.forecast.session import LAST_STEP, Layout, Session
+from undula.tasks.forecast.session import LAST_STEP, Layout, Session, position
 
 ENCODER = "encode.onnx"
 SLICE_READINGS = 16
@@ -90,13 +90,14 @@ class Forecaster(Model[Job, Done]):
             raise Invalid(f"the time step is {dt:.6g}, and model {self.name!r} {has}", "wrong_dt")
 
     def check_steps(self, name: str, steps: int) -> None:
-        if not 1 <= steps <= (limit := self.settings.max_horizon):
+        limit = self.settings.max_horizon
+        if not 1 <= steps <= limit:
             raise Invalid(f"`{name}` is {steps}; expected 1 to {limit:,}", "bad_horizon")
 
     def position(self, session: Session) -> tuple[int, str]:
         """The step of the last reading or advance, and the trigger."""
-        record = np.frombuffer(session, self.layout.dtype)[0]
-        return int(record["step"]), TRIGGERS[record["trigger"]]
+        step, trigger = position(session)
+        return step, TRIGGERS[trigger]
 
     async def forecast(self, observations: Floats, horizon: int, trigger: str = DEFAULT) -> dict[str, Any]:
         """A whole session at once."""

@@ -1,6 +1,7 @@
 """A session is a value: one record of fixed size, held as bytes. Its token is the same bytes, as text."""
 
 import base64
+import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NewType
@@ -17,6 +18,12 @@ Session = NewType("Session", bytes)
 TOKEN_FORMAT = "u1"
 LAST_STEP = 2**53  # JSON's clients count no further
 FIRST_NOISE = 1e-4  # a variance in spreads, until readings tell
+_POSITION = struct.Struct("<qq")
+
+
+def position(session: Session) -> tuple[int, int]:
+    """The record's first two fields: the step that it has reached, and its trigger's number."""
+    return _POSITION.unpack_from(session)
 
 
 class Layout:
