@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-
 from harness import table
+
 from helpers import undula
 from undula.cli.common import load_model
 from undula.readers.prose import read_corpus

@@ -6,9 +6,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from harness import Server, load, table
 
 import signals
-from harness import Server, load, table
 from undula.bundle import GRAPH, Bundle
 from undula.registry import SHIPPED
 from undula.runtime import Runtime

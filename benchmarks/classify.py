@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+from harness import Server, load, megabytes, table
 
 import signals
-from harness import Server, load, megabytes, table
 from undula.registry import SHIPPED
 
 ROOT = Path(__file__).parents[1]

@@ -16,10 +16,10 @@ import httpx
 import numpy as np
 import psutil
 import uvloop
+from harness import Server, load, loading, megabytes, peak_megabytes, processes
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from harness import Server, load, loading, megabytes, peak_megabytes, processes
 from helpers import wait_until
 from undula import Client
 
@@ -62,7 +62,7 @@ def stop():
         answers, codes = Counter(map(status, requests)), Counter(map(close_code, sessions))
         server.process.wait(60)
         print(
-            f"SIGTERM: answers {dict(answers)}, close codes {dict(codes)}, gone in {time.perf_counter() - started:.1f} s"
+            f"SIGTERM: answers {dict(answers)}, closes {dict(codes)}, gone in {time.perf_counter() - started:.1f} s"
         )
 
 

@@ -16,8 +16,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-
 from harness import table
+
 from undula.cli.common import load_model
 from undula.tasks.perplexity.model import Scorer, Text
 from undula_training.language.evaluate import measure

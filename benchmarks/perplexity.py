@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import uvloop
-
 from harness import Server, load, loading, megabytes, peer, table
+
 from undula.bundle import Bundle
 from undula.settings import Settings
 from undula.tasks.perplexity.model import Scorer, Text

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-
 from harness import table
+
 from helpers import undula
 
 

@@ -8,9 +8,9 @@ import asyncio
 from pathlib import Path
 
 import numpy as np
+from harness import table
 
 import signals
-from harness import table
 from undula import readers
 from undula.cli.common import load_model
 from undula.tasks.classify.model import Classifier

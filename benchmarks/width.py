@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import tritonclient.http as triton
+from harness import Server, table
 from websockets.sync.client import connect
 
 import signals
-from harness import Server, table
 from helpers import undula
 from undula import Client, tasks
 from undula.bundle import Bundle
