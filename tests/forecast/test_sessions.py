@@ -1,0 +1,190 @@
+import asyncio
+import base64
+import contextlib
+import json
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from websockets.exceptions import ConnectionClosed
+
+from forecast.streams import Stream, truth
+from helpers import Server, wait_until
+from undula.cli.common import load_model
+from undula.errors import Invalid
+from undula.tasks.forecast.detectors import TRIGGERS
+from undula.tasks.forecast.model import Forecaster
+
+READINGS = np.concatenate([truth("duffing", [1.6, 0.4], 40), truth("duffing", [-1, 1], 40)])
+READINGS += 0.03 * np.random.default_rng(0).standard_normal(READINGS.shape)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_model(Forecaster, "duffing")
+
+
+def open_sessions(server):
+    lines = server.http.get("/metrics").text.splitlines()
+    return sum(float(line.split()[-1]) for line in lines if line.startswith("undula_open_sessions"))
+
+
+def test_the_greeting_describes_the_session(server):
+    with Stream(server, horizon=7, dt=0.05) as stream:
+        expected = {"type": "ready", "model": "duffing", "variables": ["x", "v"], "dt": 0.05, "horizon": 7}
+        assert stream.greeting.items() >= (expected | {"trigger": "cusum"}).items()
+
+
+def test_a_forecast_disturbs_nothing_and_is_what_advance_and_post_give(server):
+    with Stream(server, horizon=1) as short, Stream(server, horizon=300) as long:
+        short.feed(READINGS)
+        forecast = long.feed(READINGS)[-1]["forecast"]
+        assert short.ask("checkpoint") == long.ask("checkpoint")
+        first, second = short.ask("advance", steps=7), short.ask("advance", steps=293)
+    assert (first["step"], second["step"]) == (86, 379)
+    assert first["states"] + second["states"] == forecast
+    posted = server.post("/forecast", model="duffing", observations=READINGS, horizon=300)
+    assert posted["forecast"] == forecast
+    assert posted["reencoded_at"] == [40, *first["reencoded_at"], *second["reencoded_at"]]
+
+
+def test_readings_go_on_after_an_advance(server):
+    run = truth("duffing", [1.6, 0.4], 240)
+    with Stream(server) as stream:
+        stream.feed(run[:30])
+        stream.ask("advance", steps=200)
+        reply = stream.observe(run[230])
+    assert (reply["step"], reply["reencoded"]) == (230, False)
+    np.testing.assert_allclose(reply["forecast"], run[231:236], atol=1e-3)
+
+
+def test_a_session_outlives_its_server(server):
+    tokens, expected = {}, {}
+    with Server() as doomed, contextlib.ExitStack() as stack:
+        for trigger in TRIGGERS:
+            with Stream(server, trigger=trigger) as unbroken:
+                expected[trigger] = [*unbroken.feed(READINGS)[41:], unbroken.ask("advance", steps=40)]
+            stream = stack.enter_context(Stream(doomed, trigger=trigger))
+            stream.feed(READINGS[:41])
+            tokens[trigger] = stream.ask("checkpoint")["token"]
+        doomed.kill()
+    for trigger, token in tokens.items():
+        with Stream(server) as stream:
+            assert stream.ask("resume", token=token) == {"type": "resumed", "step": 40, "trigger": trigger}
+            assert [*stream.feed(READINGS[41:]), stream.ask("advance", steps=40)] == expected[trigger]
+
+
+@pytest.mark.parametrize("name", ["duffing", "repressilator"])
+def test_a_session_is_the_same_alone_and_among_500_others(name):
+    model, rng = load_model(Forecaster, name), np.random.default_rng(0)
+    example, work = np.array(model.details.example), []
+    for index in range(501):
+        readings = example[index % 200 :][: rng.integers(1, 40)]
+        readings = readings + 0.05 * rng.standard_normal(readings.shape) * model.details.spread
+        readings[rng.random(readings.shape) < 0.05] = rng.choice([np.nan, 1e200, example[0, 0]])
+        work.append((model.layout.new(TRIGGERS[index % 7]), readings, int(rng.integers(1, 200))))
+
+    async def together(jobs):
+        return await asyncio.gather(*(model.follow(*job) for job in jobs))
+
+    for job, among in list(zip(work, asyncio.run(together(work)), strict=True))[::12]:
+        (alone,) = asyncio.run(together([job]))
+        assert (alone.reason, alone.reencoded_at, alone.drift) == (
+            among.reason,
+            among.reencoded_at,
+            among.drift,
+        )
+        np.testing.assert_array_equal(alone.states, among.states)
+
+
+values = st.none() | st.floats(-3, 3) | st.floats(allow_nan=False, allow_infinity=False)
+actions = st.tuples(values, values, st.integers(1, 30)) | st.integers(1, 200)
+
+
+@given(st.sampled_from(TRIGGERS), st.lists(actions, max_size=25))
+def test_whatever_comes_the_clock_is_right_the_numbers_finite_and_the_token_good(model, trigger, actions):
+    session, clock = model.layout.new(trigger), -1
+    for action in actions:
+        if isinstance(action, tuple):
+            clock += action[2]
+            session, answer = asyncio.run(model.observe(session, action[:2], 3, clock))
+            assert (answer["forecast"] is None) == ("reason" in answer)
+            json.dumps(answer, allow_nan=False, default=np.ndarray.tolist)
+        else:
+            with contextlib.suppress(Invalid):
+                session, _ = asyncio.run(model.advance(session, action))
+                clock += action
+        assert model.position(session) == (clock, trigger)
+        assert model.layout.from_token(model.layout.to_token(session)) == session
+
+
+def test_a_token_with_a_right_checksum_and_wrong_values_is_refused_or_harmless(server):
+    rng, outcomes = np.random.default_rng(0), set()
+    with Stream(server) as stream:
+        stream.feed(READINGS[:41])
+        form, version, _, text = stream.ask("checkpoint")["token"].split(".")
+        for _ in range(400):
+            words = np.frombuffer(base64.urlsafe_b64decode(text), "<f8").copy()
+            words[rng.choice(np.r_[:12, : len(words), -110:0])] = rng.choice(
+                [np.nan, -1, 1e300, 0, 1e-320, 30]
+            )
+            body = base64.urlsafe_b64encode(words).decode()
+            reply = stream.ask("resume", token=f"{form}.{version}.{zlib.crc32(words):08x}.{body}")
+            outcomes.add(reply.get("code"))
+            assert stream.ask("advance", steps=2).get("code") in (None, "no_forecast")
+            reply = stream.observe(READINGS[43])
+            assert reply["drift"] >= 0
+            assert reply["forecast"] is None or np.abs(reply["forecast"]).max() < 5
+    assert outcomes == {None, "bad_token"}
+
+
+def test_sessions_are_limited_and_freed_on_every_exit():
+    with Server("--max-sessions", 2, "--max-stall-seconds", 0.5, "--max-message-bytes", 20_000) as server:
+        with Stream(server) as oversized, Stream(server) as vanishing:
+            with Stream(server) as third:
+                assert third.greeting["code"] == "overloaded"
+                with pytest.raises(ConnectionClosed, match="1013"):
+                    third.receive()
+            with pytest.raises(ConnectionClosed, match="1009"):
+                oversized.ask("resume", token="x" * 30_000)
+            vanishing.observe([1, 1])
+            vanishing.send("advance", steps=10_000)
+            vanishing.socket.socket.shutdown(2)
+            wait_until(lambda: open_sessions(server) == 0)
+
+        with (
+            Stream(server, connection={"max_queue": 1, "close_timeout": 0.1}) as deaf,
+            Stream(server) as other,
+        ):
+            for _ in range(4000):
+                deaf.send("checkpoint")
+            assert other.observe([1, 1])["type"] == "forecast"
+            wait_until(lambda: open_sessions(server) == 1)
+            with pytest.raises(ConnectionClosed):
+                for _ in range(4000):
+                    deaf.receive()
+        assert "Traceback" not in server.log()
+
+
+def test_a_ping_is_answered_ahead_of_a_backlog(server):
+    with Stream(server, connection={"max_queue": None}) as stream:
+        stream.observe([1, 1])
+        for _ in range(300):
+            stream.send("advance", steps=10_000)
+        stream.receive()
+        assert stream.socket.ping().wait(20)
+
+
+def test_a_key_goes_in_a_header_or_a_subprotocol():
+    with Server(env={"UNDULA_API_KEY": "secret"}) as server:
+        with Stream(server) as stream:
+            assert stream.greeting["code"] == "unauthorized"
+        for connection in [
+            {"additional_headers": {"Authorization": "Bearer secret"}},
+            {"subprotocols": ["bearer.c2VjcmV0"]},
+        ]:
+            with Stream(server, connection=connection) as stream:
+                assert stream.greeting["type"] == "ready"
+        assert stream.socket.subprotocol == "bearer.c2VjcmV0"
