@@ -90,7 +90,7 @@ def test_a_jump_is_caught_from_the_keyboard_on_a_phone(page, server):
     page.set_viewport_size({"width": 360, "height": 740})
     section = panel(page, server, "classify")
     expect(section).to_be_visible()
-    for key in ["Tab", "ArrowLeft", *["Tab"] * 6, "Enter"]:
+    for key in ["Tab", "ArrowLeft", *["Tab"] * 7, "Enter"]:
         page.keyboard.press(key)
     step, _, alarms = (page.locator("#forecast dd").nth(index) for index in range(3))
     expect(step).to_have_text(re.compile(r"^[2-9]\d$|^\d{3}"))

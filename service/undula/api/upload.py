@@ -9,9 +9,16 @@ from undula import readers
 from undula.api import forms, openapi
 from undula.api.endpoint import Call, Route
 from undula.errors import TooLarge
+from undula.readers.sources import Uploaded
 from undula.tasks.classify.model import Classifier
+from undula.tasks.forecast.files import read_for
+from undula.tasks.forecast.model import Forecaster
 
 MOST_PREVIEWED = 2_000_000  # points, over all of a file's signals
+
+
+class Readings(openapi.Identified):
+    observations: list[list[float]]
 
 
 async def classify_file(call: Call) -> Any:
@@ -48,6 +55,23 @@ async def classify_file(call: Call) -> Any:
     return model.identity | {"results": results}
 
 
+async def forecast_readings(call: Call) -> Any:
+    """Read a recording as a forecaster's observations
+
+    Columns are matched to the model's variables by name, and the time step must be the model's once `every` has
+    thinned it. The answer holds the newest rows since the last gap, ready for `/forecast`.
+    """
+
+    def read(upload: forms.Upload) -> Any:
+        model = call.model(Forecaster, upload.options.pop("model", None))
+        every, limits = upload.take_number("every", int, 10**9), model.settings
+        file = Uploaded(upload.name, upload.data, limits.max_body_bytes)
+        rows = read_for(model, [file], readers.from_query(upload.options), every).segments[-1]
+        return model.identity | {"observations": rows[-limits.max_observations :].tolist()}
+
+    return await forms.read(call, read)
+
+
 def _outline(values: Any, points: int) -> Any:
     """The lowest and highest of each stretch, in turn, so that no peak is lost."""
     if values.shape[1] > points:
@@ -64,4 +88,5 @@ ROUTES = [
         classify_file,
         docs=lambda _: forms.operation(openapi.Results, "sample_rate", "preview"),
     ),
+    Route("POST", "/forecast/readings", forecast_readings, docs=lambda _: forms.operation(Readings, "every")),
 ]

@@ -69,9 +69,9 @@ def encode(message: dict[str, Any]) -> bytes:
     try:
         return orjson.dumps(message, _plain, orjson.OPT_SERIALIZE_NUMPY)
     except TypeError as error:
-        try:  # a lone surrogate is the server's to refuse, by its place
-            return json.dumps(message).encode()
-        except TypeError:
+        try:  # another byte order; or a lone surrogate, which is the server's to refuse by its place
+            return json.dumps(message, default=_plain).encode()
+        except (TypeError, ValueError):
             raise UndulaError(f"the input cannot be sent: {error}", "invalid") from None
 
 

@@ -11,7 +11,7 @@ from undula.errors import Invalid
 from undula.readers.dates import DAY
 from undula.readers.formats import read_file
 from undula.readers.options import ReadOptions
-from undula.readers.sources import UNLIMITED, about, read_bytes
+from undula.readers.sources import UNLIMITED, Uploaded, about, read_bytes
 from undula.readers.table import Floats, Kind, Table, listed
 from undula.readers.timeline import Timeline, lay_out, match
 
@@ -60,18 +60,18 @@ class Recordings:
 
 
 def read_recordings(
-    paths: Sequence[Path], options: ReadOptions, *, every: int = 1, variables: Sequence[str] | None = None
+    paths: Sequence[Path | Uploaded], options: ReadOptions, *, every: int = 1, variables: Sequence[str] | None = None
 ) -> Recordings:
     """`every` counts back from the end of each segment, so the newest reading is always kept."""
     if every < 1 or not paths:
         raise Invalid(f"--every is {every}; expected 1 or more" if paths else "no files were given")
     names = tuple(variables or ())
-    steps: dict[Path, float | None] = {}
+    steps: dict[Path | Uploaded, float | None] = {}
     segments: list[Floats] = []
     for path in paths:
-        data = read_bytes(path)
+        data, limit = (path.data, path.limit) if isinstance(path, Uploaded) else (read_bytes(path), UNLIMITED)
         with about(path), np.errstate(all="ignore"):
-            table = read_file(data, str(path), options, UNLIMITED)
+            table = read_file(data, str(path), options, limit)
             if not isinstance(table, Table):
                 raise Invalid("each row is a signal here, and must be a time step; see --layout columns")
             timeline = lay_out(table, options, variables or (), unbroken=False)
@@ -100,7 +100,7 @@ def read_recordings(
     )
 
 
-def _check_step(dt: float | None, first: Path, expected: float | None) -> None:
+def _check_step(dt: float | None, first: Path | Uploaded, expected: float | None) -> None:
     if dt != expected and not (dt and expected and math.isclose(dt, expected, rel_tol=STEP_TOLERANCE)):
         here, there = (f"{step:.6g}" if step else "not given" for step in (dt, expected))
         raise Invalid(f"the time step is {here}, and in {first} it is {there}; they must agree")

@@ -6,6 +6,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,6 +14,18 @@ from undula.errors import TooLarge, UndulaError, Unreadable
 
 UNLIMITED = 1 << 48
 GZIP = b"\x1f\x8b"
+
+
+@dataclass(frozen=True, eq=False)
+class Uploaded:
+    """A file that is in memory already, and may unzip to `limit` bytes."""
+
+    name: str
+    data: bytes
+    limit: int
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def open_bytes(path: Path | str) -> BinaryIO:
@@ -35,7 +48,7 @@ def unzip(data: bytes, limit: int) -> bytes:
 
 
 @contextmanager
-def about(name: Path | str) -> Iterator[None]:
+def about(name: Path | Uploaded | str) -> Iterator[None]:
     """Name the file in every error, and report what the system and gzip raise as Unreadable."""
     try:
         yield

@@ -25,7 +25,7 @@ class Config:
     stem_hidden: int = 128
     prototypes: int = 64
     norm_first: bool = True
-    none_class: bool = False  # one more logit, for "none of these"
+    none_limit: float = 0.0  # if set, one more logit means "none of these", and this much of it is novel
 
 
 def mlp(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
@@ -88,7 +88,6 @@ def statistics(x: Tensor) -> Tensor:
 
 class ThreeEnzyme(nn.Module):
     positions: Tensor
-    none_limit: Tensor
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -103,8 +102,7 @@ class ThreeEnzyme(nn.Module):
         self.transformer = nn.Sequential(*(Layer(config) for _ in range(config.layers)))
         self.memory = Memory(config)
         self.gate = mlp(3 * config.channels, 32, width, nn.Tanh)
-        self.head = nn.Linear(width, config.classes + config.none_class)
-        self.register_buffer("none_limit", torch.tensor(0.5))
+        self.head = nn.Linear(width, config.classes + bool(config.none_limit))
 
     def logits(self, tokens: Tensor, statistics: Tensor) -> Tensor:
         g = self.transformer(tokens + self.positions).mean(1)
@@ -114,8 +112,8 @@ class ThreeEnzyme(nn.Module):
         """The probabilities, and the novelty: 1 or more for an input like nothing in training."""
         tokens, novelty = self.stem(x)
         logits = self.logits(tokens, statistics(x))
-        if self.config.none_class:
-            return logits[:, :-1].softmax(-1), logits.softmax(-1)[:, -1] / self.none_limit
+        if self.config.none_limit:
+            return logits[:, :-1].softmax(-1), logits.softmax(-1)[:, -1] / self.config.none_limit
         return logits.softmax(-1), novelty
 
     def parameter_groups(self, rates: tuple[float, float, float]) -> list[dict[str, object]]:

@@ -40,7 +40,7 @@ class Preset:
 
 PRESETS = {
     "default": Preset(
-        Config(len(shapes.SHAPES), width=48, heads=2, layers=1, hidden=96, patch=32, none_class=True),
+        Config(len(shapes.SHAPES), width=48, heads=2, layers=1, hidden=96, patch=32, none_limit=0.1),
         Details(list(shapes.SHAPES), Preparation("robust", "resample", 512, clip=3.0), rows=32),
         shapes.draw_varied,
         functools.partial(SOAP, weight_decay=0.02, precondition_frequency=20),

@@ -52,6 +52,7 @@ export function start(panel) {
     session = socket(`/forecast?${new URLSearchParams(options)}`);
     session.onmessage = ({ data }) => {
       const reply = JSON.parse(data);
+      if (reply.type === "ready") return;
       if (reply.type === "forecast") {
         history = [...history.slice(1 - SHOWN), { ...reply, reading: sent }];
         alarms += reply.reencoded;
@@ -118,9 +119,10 @@ export function start(panel) {
   }
 
   panel.onFile((file) => {
-    const pending = upload("/forecast/readings", file, { model: panel.model.name });
+    const pending = upload("/forecast/readings", file, { model: panel.model.name, every: panel.field("every").value });
     panel.latest(pending, (answer) => answer && load(answer.observations));
   });
+  panel.field("every").onchange = () => panel.field("file").onchange();
   panel.field("model").onchange = pickModel;
   panel.field("trigger").onchange = () => load(recording);
   panel.field("noise").oninput = () => (panel.field("level").value = `${panel.field("noise").value}%`);
