@@ -10,9 +10,9 @@ import time
 
 import numpy as np
 import uvloop
+from harness import Server, megabytes, peer, processes, table
 from websockets.asyncio.client import connect
 
-from harness import Server, megabytes, peer, processes, table
 from undula_training.forecaster.systems import SYSTEMS
 
 RUNS = SYSTEMS["duffing"].simulate(SYSTEMS["duffing"].starts(64, np.random.default_rng(0)), 4000)

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import onnx
+from harness import table
 from onnx import numpy_helper
 
-from harness import table
 from undula.bundle import GRAPH, Bundle
 from undula.registry import SHIPPED
 from undula.settings import Settings

@@ -3,8 +3,8 @@
 import argparse
 
 import numpy as np
-
 from harness import table
+
 from undula.cli.common import load_model
 from undula.tasks.forecast.model import Forecaster
 from undula_training.forecaster.evaluate import forecasts

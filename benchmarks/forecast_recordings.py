@@ -11,11 +11,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from harness import table
 from numpy.lib.stride_tricks import sliding_window_view
 from pydmd import DMD
 
 from forecast_accuracy import cubic_map
-from harness import table
 from helpers import undula
 from undula.readers import ReadOptions, read_recordings
 from undula_training.forecaster.data import Windows

@@ -126,7 +126,7 @@ def test_the_served_step_is_the_published_equation(codec):
 
 def test_the_paper_preset_learns(tmp_path):
     preset = recipe.PRESETS["paper"].within(0.08)
-    learner = recipe.Learner(Run(tmp_path), data.simulated("duffing", 50, 0, count=500), preset, 1)
+    learner = recipe.Learner(Run(tmp_path), data.simulated("duffing", 50, 0, size=20_000), preset, 1)
     states = learner.states(np.stack(learner.material.held_out)[:, :51])
     before = learner.loss(preset.phases[0], states, None).item()
     learner.fit(recipe.replace(preset.phases[0], minutes=5), judged_over=50)

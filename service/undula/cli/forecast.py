@@ -119,7 +119,7 @@ def train(arguments: argparse.Namespace) -> None:
     def measure(model: Forecaster) -> dict[str, Any]:
         if arguments.system:
             return evaluate.on_runs(model, evaluate.fresh_runs(arguments.system, 600, run.seed))
-        print(f"A state is {model.details.delays} of the readings in a row. Held out: {material.split}.")
+        print(f"Readings to a state: {model.details.delays}. Held out: {material.split}.")
         return evaluate.on_recordings(model, material.held_out)
 
     print(f"{evaluate.report(publish(run, checkpoint, Forecaster, measure))}\nWrote {run.out}")

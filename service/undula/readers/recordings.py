@@ -60,7 +60,11 @@ class Recordings:
 
 
 def read_recordings(
-    paths: Sequence[Path | Uploaded], options: ReadOptions, *, every: int = 1, variables: Sequence[str] | None = None
+    paths: Sequence[Path | Uploaded],
+    options: ReadOptions,
+    *,
+    every: int = 1,
+    variables: Sequence[str] | None = None,
 ) -> Recordings:
     """`every` counts back from the end of each segment, so the newest reading is always kept."""
     if every < 1 or not paths:

@@ -6,16 +6,18 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from undula.bundle import GRAPH
+from undula.bundle import GRAPH, Bundle
 from undula.runtime import Runtime
+from undula.settings import Settings
 from undula.tasks.forecast.details import Calibration, Details, Floats, Records
 from undula.tasks.forecast.detectors import DETECTORS
 from undula.tasks.forecast.dynamics import Dynamics
-from undula.tasks.forecast.model import ENCODER
+from undula.tasks.forecast.model import ENCODER, Forecaster
 from undula.tasks.forecast.session import Layout
 from undula_training.checkpoint import Checkpoint
 from undula_training.export import to_bundle
 from undula_training.forecaster.data import Material, Windows, room
+from undula_training.forecaster.evaluate import on_recordings
 
 LEAST_ERROR = 1e-4  # in spreads: a filter with no process noise stops listening
 LEAST_TOLERANCE = 3e-3
@@ -27,8 +29,7 @@ BY_LEVEL = ("cusum", "ewma", "threshold")  # the others do not heed the drift's 
 class Bench:
     """Free runs from held-out states."""
 
-    def __init__(self, checkpoint: Checkpoint, details: Details) -> None:
-        files = to_bundle(checkpoint, "uncalibrated").files
+    def __init__(self, files: dict[str, bytes], details: Details) -> None:
         self.details, self.layout = details, Layout(details, "")
         self.graphs = Runtime(files[GRAPH]), Runtime(files[ENCODER])
         self.dynamics = Dynamics(details, *self.graphs)
@@ -64,7 +65,8 @@ class Bench:
 
 def calibrate(checkpoint: Checkpoint, details: Details, material: Material, most_firing: float) -> Details:
     blank = [1.0] * len(details.variables)
-    bench = Bench(checkpoint, msgspec.structs.replace(details, model_error=blank))
+    files = to_bundle(checkpoint, "uncalibrated").files
+    bench = Bench(files, msgspec.structs.replace(details, model_error=blank))
     delays, held_out = details.delays, material.held_out
     errors = bench.one_step(held_out)
     worst = errors.max(axis=0)
@@ -74,12 +76,25 @@ def calibrate(checkpoint: Checkpoint, details: Details, material: Material, most
         runs = Windows(held_out, delays + min(100, room(held_out, delays))).evenly(256)
         worst = np.maximum(worst, bench.one_step(material.training).max(axis=0))
     drift = bench.usual_drift(Windows(held_out, delays).evenly(2000))
-    return msgspec.structs.replace(
+    details = msgspec.structs.replace(
         details,
         model_error=np.maximum(np.sqrt(np.square(errors).mean(axis=0)), LEAST_ERROR).tolist(),
         tolerance=np.maximum(worst / 2, LEAST_TOLERANCE).tolist(),
         triggers={trigger: _best(bench, runs, trigger, drift, most_firing) for trigger in DETECTORS},
     )
+    return details if details.system else _without_noise(files, details, held_out)
+
+
+def _without_noise(files: dict[str, bytes], details: Details, held_out: Sequence[Floats]) -> Details:
+    """A step's error on a recording is partly its readings' noise. Keeps the share that forecasts best."""
+
+    def error(candidate: Details) -> float:
+        bundle = Bundle.assemble("candidate", Forecaster.task, files, details=msgspec.to_builtins(candidate))
+        scores = on_recordings(Forecaster.load(bundle, Settings(device="cpu")), held_out, 50, origins=200)
+        return float(np.log(np.add(list(scores["error_over_variance"].values()), 1e-30)).mean())
+
+    shares = ([share * error for error in details.model_error] for share in (1, 0.3, 0.1, 0.03))
+    return min((msgspec.structs.replace(details, model_error=share) for share in shares), key=error)
 
 
 def _best(bench: Bench, runs: Floats, trigger: str, drift: float, most_firing: float) -> Calibration:

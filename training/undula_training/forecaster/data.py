@@ -63,10 +63,10 @@ def room(segments: Sequence[Floats], delays: int) -> int:
     return max((usual_length(segments) - delays) // 2, 1)
 
 
-def simulated(name: str, steps: int, seed: int, count: int = 150_000) -> Material:
+def simulated(name: str, steps: int, seed: int, size: int = 2_250_000) -> Material:
     system, rng = SYSTEMS[name], np.random.default_rng([seed, 1])
-    runs = system.runs(count // 25, rng)
-    segments = system.segments(runs, count, steps, rng)
+    runs = system.runs(size // 375, rng)
+    segments = system.segments(runs, size // (steps + 1), steps, rng)
     held_out = system.simulate(system.starts(256, rng), 1000)
     rows = segments.reshape(-1, len(system.variables))
     offset = 0.05 * np.median(rows, axis=0) if system.concentrations else None

@@ -72,7 +72,7 @@ def on_runs(model: Forecaster, runs: Floats, trigger: str = DEFAULT) -> dict[str
 
 
 def on_recordings(
-    model: Forecaster, segments: Sequence[Floats], horizon: int = HORIZONS[-1]
+    model: Forecaster, segments: Sequence[Floats], horizon: int = HORIZONS[-1], origins: int = ORIGINS
 ) -> dict[str, Any]:
     """From many points of the segments. Each variable's squared error counts over its own variance in them."""
     delays, length = model.details.delays, usual_length(segments)
@@ -83,7 +83,7 @@ def on_recordings(
     horizon = min(horizon, max((length - delays) * 2 // 3, 1))
     history = delays + min(HISTORY, (length - delays - horizon) // 4)
     windows = Windows(segments, history + horizon)
-    histories, truth = np.split(windows.evenly(ORIGINS), [history], axis=1)
+    histories, truth = np.split(windows.evenly(origins), [history], axis=1)
     states, outcomes = forecasts(model, histories, horizon)
     if not (varying := np.ptp(windows.rows, axis=0) > 0).any():
         raise Invalid("no column changes in the rows to be scored, so they have no variance to compare with")

@@ -178,7 +178,7 @@ def choose_delays(run: Run, material: Material, preset: Preset, trial: Phase) ->
     horizon = min(32, room(material.held_out, most))
     errors = {}
     for delays in (delays for delays in DELAYS if delays <= most):
-        named = replace(trial, name=f"states of {delays} readings")
+        named = replace(trial, name=f"trial of {delays} to a state")
         errors[delays] = Learner(run, material, preset, delays).fit(named, horizon)
         if errors[delays] < NEGLIGIBLE:
             return delays

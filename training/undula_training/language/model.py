@@ -113,7 +113,7 @@ class SinTransformer(nn.Module):
         cos, sin = self.cos[: tokens.shape[1]], self.sin[: tokens.shape[1]]
         for block in self.blocks:
             x = block(x, cos, sin)
-        logits = F.linear(self.norm(x), self.embedding.weight, self.output_bias)
+        logits = F.linear(self.norm(x), self.embedding.weight, self.output_bias).to(x.dtype)
         return logits.log_softmax(-1).gather(-1, targets[..., None])[..., 0]
 
 

@@ -51,6 +51,13 @@ PRESETS = {
 }
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware, where it halves the time of a step. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def hold_out(text: str) -> tuple[str, str]:
     cut = len(text) - min(len(text) // 20, 200_000)
     return text[:cut], text[cut:]
@@ -75,6 +82,10 @@ def train(run: Run, text: str, held_out: str, preset: Preset) -> Checkpoint:
         batch = torch.from_numpy(tokens).to(run.device)
         return -network.forward(batch[:, :-1], batch[:, 1:]).mean()
 
+    def loss(rng: np.random.Generator, step: int) -> torch.Tensor:
+        with torch.autocast(run.device.type, torch.bfloat16, enabled=has_bfloat16(run.device)):
+            return surprise(rows.take(step * batch, batch))
+
     fixed = checks.take(0, min(checks.count, 64))
     groups = [
         {"params": [p for p in network.parameters() if p.ndim > 1]},
@@ -83,7 +94,7 @@ def train(run: Run, text: str, held_out: str, preset: Preset) -> Checkpoint:
     batch = min(preset.batch, math.ceil(rows.count / 16))
     stage = Stage(
         "language",
-        loss=lambda rng, step: surprise(rows.take(step * batch, batch)),
+        loss=loss,
         validate=lambda: sum(surprise(row[None]).item() for row in fixed) / len(fixed),
         optimizer=preset.optimizer(groups, **preset.settings),
         steps=math.ceil(preset.epochs * rows.count / batch),
