@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from undula.errors import Invalid, TooLarge, Unreadable
 
-Shape = TypeVar("Shape")
+Shape = TypeVar("Shape", bound=msgspec.Struct)
 
 ABSENT = Raw()
 NESTED = re.compile(rb"\[\s*\[")
@@ -27,7 +27,7 @@ class Request(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class Decoder(Generic[Shape]):
     def __init__(self, shape: type[Shape]) -> None:
         self._decode = msgspec.json.Decoder(shape).decode
-        self._fields = [field.encode_name for field in msgspec.structs.fields(shape)]  # type: ignore[type-var]
+        self._fields = [field.encode_name for field in msgspec.structs.fields(shape)]
 
     def __call__(self, body: bytes, *, repair: bool = True) -> Shape:
         try:
@@ -68,7 +68,7 @@ def one_of(request: msgspec.Struct, single: str, several: str) -> None:
 
 def items(raw: Raw, name: str, limit: int) -> Iterator[tuple[str, Raw]]:
     """Each element of the list `name`, with the name that an error gives it."""
-    if memoryview(raw)[:1] != b"[":
+    if memoryview(raw)[0] != ord("["):
         raise Invalid(f"`{name}` is {excerpt(raw)}; expected a list")
     try:
         if len(raw) > 2**20:
@@ -91,7 +91,7 @@ def _at_most(limit: int) -> type[Any]:
 
 
 def is_string(raw: Raw) -> bool:
-    return memoryview(raw)[:1] == b'"' and not _REPAIRED.fullmatch(raw)
+    return memoryview(raw)[0] == ord('"') and not _REPAIRED.fullmatch(raw)
 
 
 def excerpt(raw: Raw) -> str:

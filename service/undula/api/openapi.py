@@ -50,7 +50,7 @@ def operation(
     request: Any, answers: Iterable[Any], examples: dict[str, Any], **fields: Any
 ) -> dict[str, Any]:
     """`fields` gives the types of the request's fields that are decoded later than the rest."""
-    described = [
+    described: list[Any] = [
         (field.name, fields[field.name], msgspec.UNSET)
         if field.name in fields
         else (field.name, field.type) + (() if field.required else (msgspec.UNSET,))

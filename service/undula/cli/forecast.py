@@ -72,21 +72,19 @@ def forecast(arguments: argparse.Namespace) -> None:
 
 
 def _plot(path: Path, variables: list[str], history: "Floats", states: "Floats") -> None:
-    from matplotlib.figure import Figure
+    from undula.plots import figure
 
     history = history[-max(2 * len(states), 100) :]
-    figure = Figure((8, 1 + 1.4 * len(variables)), layout="constrained")
-    rows = figure.subplots(len(variables), sharex=True, squeeze=False)[:, 0]
-    for axes, name, past, future in zip(rows, variables, history.T, states.T, strict=True):
-        axes.plot(range(1 - len(past), 1), past, color="0.35", label="history")
-        axes.plot(range(len(future) + 1), [past[-1], *future], label="forecast")
-        axes.set_ylabel(name, parse_math=False)
-    rows[-1].set_xlabel("steps from the last reading")
-    figure.legend(*rows[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
-    try:
-        figure.savefig(path)
-    except ValueError as error:
-        raise Invalid(f"cannot draw {path}: {error}") from None
+    with figure(path, 8, 1 + 1.4 * len(variables)) as canvas:
+        rows = canvas.subplots(len(variables), sharex=True, squeeze=False)[:, 0]
+        for axes, name, past, future in zip(rows, variables, history.T, states.T, strict=True):
+            axes.plot(range(1 - len(past), 1), past, color="0.35", label="history")
+            axes.plot(range(len(future) + 1), [past[-1], *future], label="forecast")
+            axes.set_ylabel(name)
+        rows[-1].set_xlabel("steps from the last reading")
+        canvas.legend(
+            *rows[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+        )
 
 
 def train(arguments: argparse.Namespace) -> None:

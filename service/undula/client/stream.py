@@ -98,7 +98,7 @@ class Stream:
 
     def _connect(self) -> ClientConnection:
         options: dict[str, Any] = {"additional_headers": self._headers, "compression": None, "max_size": None}
-        socket = self._open.enter_context(connect(self._url, close_timeout=1, **options))
+        socket: ClientConnection = self._open.enter_context(connect(self._url, close_timeout=1, **options))
         ready = orjson.loads(socket.recv(self._timeout))
         if ready["type"] == "error":
             raise Overloaded(ready["error"]) if ready["code"] == Overloaded.code else failure(ready)

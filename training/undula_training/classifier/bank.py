@@ -38,7 +38,8 @@ def _sample(x: Tensor, offsets: Tensor, points: int) -> Tensor:
     length = x.shape[-1]
     index = offsets[:, None] + torch.arange(points, device=x.device) * (length - 1) // (points - 1) + 1
     index = index * ((index > 0) & (index <= length))
-    return F.pad(x, (1, 0)).index_select(-1, index.flatten()).unflatten(-1, (-1, points))
+    taps: Tensor = F.pad(x, (1, 0)).index_select(-1, index.flatten()).unflatten(-1, (-1, points))
+    return taps
 
 
 class FilterBank(nn.Module):

@@ -134,7 +134,7 @@ def _solve(stem: BankStem, x: list[Tensor], y: Tensor, classes: int) -> tuple[Te
         for parameter, solved in zip(
             stem.votes.parameters(), (part for pair in maps for part in pair), strict=True
         ):
-            parameter += solved * (len(GROUPS) / len(blocks))  # the network averages its tokens
+            parameter.add_(solved, alpha=len(GROUPS) / len(blocks))  # the network averages its tokens
     _learn_the_usual(stem, profiles, y)
     assert blend is not None
     return votes, blend

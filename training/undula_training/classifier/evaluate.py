@@ -78,7 +78,7 @@ def report(scores: dict[str, Any]) -> str:
 
 
 def draw_confusion(scores: dict[str, Any], path: Path) -> None:
-    from undula_training.plots import figure
+    from undula.plots import figure
 
     counts, labels = np.array(scores["confusion"]), list(scores["classes"])
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)

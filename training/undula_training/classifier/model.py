@@ -61,7 +61,7 @@ class Layer(nn.Module):
     def forward(self, h: Tensor) -> Tensor:
         if self.norm_first:
             h = h + self.attend(self.first(h))
-            return h + self.mlp.forward(self.second(h))
+            return torch.add(h, self.mlp(self.second(h)))
         h = self.first(h + self.attend(h))
         return self.second.forward(h + self.mlp(h))
 
@@ -77,7 +77,8 @@ class Memory(nn.Module):
         # Both products with the prototypes are taken first: they are constants once exported.
         attention = F.linear(g, self.prototypes @ self.key.weight).softmax(-1)
         scale, bias = (attention @ self.modulation(self.prototypes)).chunk(2, dim=-1)
-        return g * torch.sigmoid(scale + 1) + 0.1 * bias
+        modulated: Tensor = g * torch.sigmoid(scale + 1) + 0.1 * bias
+        return modulated
 
 
 def statistics(x: Tensor) -> Tensor:

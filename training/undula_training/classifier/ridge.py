@@ -40,7 +40,8 @@ class Ridge:
 
     def _kernel(self, group: int, weights: tuple[float, ...]) -> Tensor:
         # The constant stands for an intercept.
-        return self.grams[group].double() * (weights[group] / sum(weights)) + 1 / len(weights)
+        kernel: Tensor = self.grams[group].double() * (weights[group] / sum(weights)) + 1 / len(weights)
+        return kernel
 
     def _total(self, weights: tuple[float, ...]) -> Tensor:
         total = self._kernel(0, weights)

@@ -63,7 +63,8 @@ def _chirp(rng: Generator, t: Wave) -> Wave:
     fastest = between(rng, 5, min(60, len(t) / 3))
     ends, u = rng.permutation([fastest, fastest / between(rng, 2, 30)]), _elapsed(t)
     rate = ends[0] + (ends[1] - ends[0]) * u if rng.random() < 0.75 else ends[0] * (ends[1] / ends[0]) ** u
-    return np.sin(t[0] + TURN * np.cumsum(rate) / len(t))
+    sweep: NDArray[np.float64] = np.sin(t[0] + TURN * np.cumsum(rate) / len(t))
+    return sweep
 
 
 def _modulated(rng: Generator, t: Wave) -> Wave:
@@ -96,8 +97,8 @@ def varied_shape(rng: Generator, label: str, length: int) -> Wave:
     if label in PAPER and rng.random() < (0.7 if label in TRENDS else 0.25):
         x = paper_shape(rng, label, length)
     else:
-        low, high = (3, 6) if label in TRENDS else PERIODS.get(label, (1, 30))
-        low, high = low * 0.95, min(high * 1.1, length / 4)
+        fewest, most = (3, 6) if label in TRENDS else PERIODS.get(label, (1, 30))
+        low, high = fewest * 0.95, min(most * 1.1, length / 4)
         periods = between(rng, low, high) if rng.random() < 0.6 else rng.uniform(low, high)
         periods = max(round(periods), 1) if rng.random() < 0.15 else periods
         x = SHAPES[label](rng, (np.arange(length) / length - 0.5) * TURN * periods + TURN * rng.random())

@@ -41,7 +41,10 @@ class Rows:
     def take(self, first: int, count: int) -> NDArray[np.int64]:
         """Rows of `length + 1` tokens, from position `first` of an endless shuffled sequence."""
         starts = np.array([self._start(*divmod(first + row, self.count)) for row in range(count)])
-        return self.tokens.take(starts[:, None] + np.arange(self.length + 1), mode="wrap").astype(np.int64)
+        rows: NDArray[np.int64] = self.tokens.take(
+            starts[:, None] + np.arange(self.length + 1), mode="wrap"
+        ).astype(np.int64)
+        return rows
 
     def _start(self, epoch: int, row: int) -> int:
         if epoch != self._epoch:

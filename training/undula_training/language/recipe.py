@@ -54,7 +54,7 @@ PRESETS = {
 def has_bfloat16(device: torch.device) -> bool:
     """In hardware, where it halves the time of a step. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

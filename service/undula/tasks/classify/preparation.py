@@ -69,13 +69,15 @@ def _stretch(x: Waveforms, length: int) -> Waveforms:
     area = np.zeros((*x.shape[:-1], samples + 1))
     np.cumsum(x, -1, out=area[..., 1:])
     edges = _interpolate(area, np.arange(length + 1) * (samples / length))
-    return (edges[..., 1:] - edges[..., :-1]) * (length / samples)
+    means: Waveforms = (edges[..., 1:] - edges[..., :-1]) * (length / samples)
+    return means
 
 
 def _interpolate(x: Waveforms, at: NDArray[np.floating]) -> Waveforms:
     left = np.minimum(at.astype(np.intp), x.shape[-1] - 2)
     before = x.take(left, -1)
-    return before + (x.take(left + 1, -1) - before) * (at - left)
+    between: Waveforms = before + (x.take(left + 1, -1) - before) * (at - left)
+    return between
 
 
 def decimate(x: Waveforms, samples: int) -> Waveforms:
@@ -86,4 +88,5 @@ def decimate(x: Waveforms, samples: int) -> Waveforms:
     first, rise = x[..., :1], x[..., -1:] - x[..., :1]
     before, after = (np.arange(n) * (x.shape[-1] / n / (x.shape[-1] - 1)) for n in (x.shape[-1], samples))
     spectrum = np.fft.rfft(x - first - rise * before, norm="forward")
-    return np.fft.irfft(spectrum, samples, norm="forward") + first + rise * after
+    fewer: Waveforms = np.fft.irfft(spectrum, samples, norm="forward") + first + rise * after
+    return fewer

@@ -41,12 +41,14 @@ class Watch(NamedTuple):
 
 def cusum(watch: Watch, score: Floats) -> Floats:
     """Page's one-sided sum, with an allowance of 1 and a limit of 4."""
-    return np.maximum(watch.level + (score * _QUARTER - _QUARTER), _ZERO, out=watch.level)
+    np.maximum(watch.level + (score * _QUARTER - _QUARTER), _ZERO, out=watch.level)
+    return watch.level
 
 
 def ewma(watch: Watch, score: Floats) -> Floats:
     """The moving average with weight 0.5, against a limit of 2.1."""
-    return np.add(_HALF * watch.level, score * _EWMA_GAIN, out=watch.level)
+    np.add(_HALF * watch.level, score * _EWMA_GAIN, out=watch.level)
+    return watch.level
 
 
 def two_sample(watch: Watch, score: Floats) -> Floats:
@@ -66,7 +68,8 @@ def window(watch: Watch, score: Floats) -> Floats:
 
 
 def threshold(watch: Watch, score: Floats) -> Floats:
-    return np.multiply(score, _QUARTER)
+    level: Floats = np.multiply(score, _QUARTER)
+    return level
 
 
 def periodic(watch: Watch, score: Floats) -> Floats:

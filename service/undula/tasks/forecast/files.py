@@ -5,10 +5,13 @@ from pathlib import Path
 
 from undula.errors import Invalid
 from undula.readers import ReadOptions, Recordings, read_recordings
+from undula.readers.sources import Uploaded
 from undula.tasks.forecast.model import Forecaster
 
 
-def read_for(model: Forecaster, paths: Sequence[Path], options: ReadOptions, every: int | None) -> Recordings:
+def read_for(
+    model: Forecaster, paths: Sequence[Path | Uploaded], options: ReadOptions, every: int | None
+) -> Recordings:
     """Columns are matched by name, and the time step must be the model's."""
     details = model.details
     recordings = read_recordings(paths, options, every=every or 1, variables=details.variables)

@@ -153,7 +153,7 @@ class Scorer(Model[Window, Scored]):
         return [Window([self.details.start] * (self.details.context + 1), 0, Tally(False), last=True)]
 
     def run(self, items: list[Window]) -> list[Scored]:
-        scores = {}
+        scores: dict[int, NDArray[np.float32]] = {}
         for group in self._groups([len(item.tokens) for item in items]):
             # Attention is causal, so padding on the right changes no score.
             rows = np.zeros((len(group), len(items[group[0]].tokens)), np.int64)
