@@ -35,6 +35,7 @@ class Stage:
     patience: float = math.inf  # validations in a row without a gain
     goal: float = -math.inf
     clip: float = 1.0
+    bfloat16: bool = False  # for the matrix products of the loss, on a device that has it
 
 
 @dataclass
@@ -65,6 +66,13 @@ class Progress:
 
 def warm_then_decay(done: float) -> float:
     return min(0.02 + done / 0.03, 1.0, 0.002 + (1 - done) / 0.7)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware, where it halves the time of a step. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Run:
@@ -128,7 +136,8 @@ class Run:
         rng = np.random.default_rng([self.seed, len(self.stages), progress.step])
         torch.manual_seed(int(rng.integers(2**63)))
         network.zero_grad()
-        loss = stage.loss(rng, progress.step)
+        with torch.autocast(self.device.type, torch.bfloat16, stage.bfloat16 and has_bfloat16(self.device)):
+            loss = stage.loss(rng, progress.step)
         loss.backward()
         if nn.utils.clip_grad_norm_(network.parameters(), stage.clip).isfinite():
             stage.optimizer.step()

@@ -36,6 +36,7 @@ class Preset:
     minutes: float = math.inf
     goal: float = -math.inf
     clip: float = 1.0
+    bfloat16: bool = False
 
 
 PRESETS = {
@@ -66,6 +67,7 @@ PRESETS = {
         validation=2000,
         goal=0.0,
         clip=math.inf,
+        bfloat16=True,
     ),
 }
 
@@ -106,6 +108,7 @@ def train(run: Run, preset: Preset) -> Checkpoint:
         patience=10,
         goal=preset.goal,
         clip=preset.clip,
+        bfloat16=preset.bfloat16,
     )
     run.fit(network, stage)
     details = msgspec.to_builtins(preset.details)

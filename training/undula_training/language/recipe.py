@@ -51,13 +51,6 @@ PRESETS = {
 }
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """In hardware, where it halves the time of a step. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 def hold_out(text: str) -> tuple[str, str]:
     cut = len(text) - min(len(text) // 20, 200_000)
     return text[:cut], text[cut:]
@@ -82,10 +75,6 @@ def train(run: Run, text: str, held_out: str, preset: Preset) -> Checkpoint:
         batch = torch.from_numpy(tokens).to(run.device)
         return -network.forward(batch[:, :-1], batch[:, 1:]).mean()
 
-    def loss(rng: np.random.Generator, step: int) -> torch.Tensor:
-        with torch.autocast(run.device.type, torch.bfloat16, enabled=has_bfloat16(run.device)):
-            return surprise(rows.take(step * batch, batch))
-
     fixed = checks.take(0, min(checks.count, 64))
     groups = [
         {"params": [p for p in network.parameters() if p.ndim > 1]},
@@ -94,13 +83,14 @@ def train(run: Run, text: str, held_out: str, preset: Preset) -> Checkpoint:
     batch = min(preset.batch, math.ceil(rows.count / 16))
     stage = Stage(
         "language",
-        loss=loss,
+        loss=lambda rng, step: surprise(rows.take(step * batch, batch)),
         validate=lambda: sum(surprise(row[None]).item() for row in fixed) / len(fixed),
         optimizer=preset.optimizer(groups, **preset.settings),
         steps=math.ceil(preset.epochs * rows.count / batch),
         seconds=preset.minutes * 60,
         schedule=preset.schedule,
         patience=7,
+        bfloat16=True,
     )
     run.fit(network, stage)
     details = {"context": config.context, "overlap": config.context // 8, "start": int(start[0])}
