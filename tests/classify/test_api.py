@@ -62,7 +62,9 @@ def test_a_bad_waveform_is_named_and_fails_alone(server, waveform, cause):
     assert before["label"] == after["label"] == "sin"
     assert bad == {
         **response.json(),
-        "error": response.json()["error"].replace("waveform", "waveforms[1]", 1),
+        "error": response.json()["error"]
+        .replace("waveform[", "waveforms[1][")
+        .replace("waveform ", "waveforms[1] "),
     }
 
 

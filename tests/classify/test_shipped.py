@@ -48,3 +48,10 @@ def test_units_offset_and_clipping_do_not_matter(server, label):
 def test_foreign_signals_get_no_label(server, kind):
     rng, make = np.random.default_rng(3), (signals.FAMILIAR | signals.UNSEEN)[kind]
     assert labels(server, [make(rng, 600) for _ in range(40)]).count(None) >= 36
+
+
+@pytest.mark.parametrize("length", [256, 512, 1000])
+@pytest.mark.parametrize(("label", "make"), [("sin", np.sin), ("square", lambda t: np.sign(np.sin(t)))])
+def test_clean_waves_of_whole_periods_get_their_labels(server, length, label, make):
+    waves = [make(2 * np.pi * periods * np.arange(length) / length) for periods in range(2, 31)]
+    assert labels(server, waves) == [label] * len(waves)

@@ -25,7 +25,8 @@ class Config:
     stem_hidden: int = 128
     prototypes: int = 64
     norm_first: bool = True
-    none_limit: float = 0.0  # if set, one more logit means "none of these", and this much of it is novel
+    # If given, one more logit means "none of these": for each class, how much of that takes its label away.
+    none_limits: tuple[float, ...] = ()
 
 
 def mlp(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
@@ -103,7 +104,7 @@ class ThreeEnzyme(nn.Module):
         self.transformer = nn.Sequential(*(Layer(config) for _ in range(config.layers)))
         self.memory = Memory(config)
         self.gate = mlp(3 * config.channels, 32, width, nn.Tanh)
-        self.head = nn.Linear(width, config.classes + bool(config.none_limit))
+        self.head = nn.Linear(width, config.classes + bool(config.none_limits))
 
     def logits(self, tokens: Tensor, statistics: Tensor) -> Tensor:
         g = self.transformer(tokens + self.positions).mean(1)
@@ -113,8 +114,10 @@ class ThreeEnzyme(nn.Module):
         """The probabilities, and the novelty: 1 or more for an input like nothing in training."""
         tokens, novelty = self.stem(x)
         logits = self.logits(tokens, statistics(x))
-        if self.config.none_limit:
-            return logits[:, :-1].softmax(-1), logits.softmax(-1)[:, -1] / self.config.none_limit
+        if self.config.none_limits:
+            probabilities = logits[:, :-1].softmax(-1)
+            limit = (probabilities * logits.new_tensor(self.config.none_limits)).sum(-1)
+            return probabilities, logits.softmax(-1)[:, -1] / limit
         return logits.softmax(-1), novelty
 
     def parameter_groups(self, rates: tuple[float, float, float]) -> list[dict[str, object]]:

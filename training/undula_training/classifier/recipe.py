@@ -39,9 +39,11 @@ class Preset:
     bfloat16: bool = False
 
 
+# A square of a few periods differs little from uneven switching, so a doubt must be greater to count against it.
+NONE_LIMITS = tuple(0.7 if label == "square" else 0.1 for label in shapes.SHAPES)
 PRESETS = {
     "default": Preset(
-        Config(len(shapes.SHAPES), width=48, heads=2, layers=1, hidden=96, patch=32, none_limit=0.1),
+        Config(len(shapes.SHAPES), width=48, heads=2, layers=1, hidden=96, patch=32, none_limits=NONE_LIMITS),
         Details(list(shapes.SHAPES), Preparation("robust", "resample", 512, clip=3.0), rows=32),
         shapes.draw_varied,
         functools.partial(SOAP, weight_decay=0.02, precondition_frequency=20),
@@ -50,7 +52,7 @@ PRESETS = {
         batch=256,
         fresh=32_768,
         passes=5,
-        epochs=16,
+        epochs=30,
         validation=16_384,
     ),
     "paper": Preset(

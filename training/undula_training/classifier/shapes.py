@@ -15,7 +15,7 @@ TURN = 2 * math.pi
 PAPER: dict[str, Shape] = {
     "sin": lambda rng, t: np.sin(t),
     "sin+tan": lambda rng, t: np.sin(t) + np.tan(t),
-    "sin+cot": lambda rng, t: np.sin(t) + 1 / np.tan(t),
+    "sin+cot": lambda rng, t: np.sin(t) + np.tan(TURN / 4 - t),
     "sin+quadratic": lambda rng, t: np.sin(t) + (t / 4) ** 2,
     "sin+cubic": lambda rng, t: np.sin(t) + (t / 4) ** 3,
 }
@@ -50,8 +50,8 @@ def _harmonics(rng: Generator, t: Wave) -> Wave:
 def _square(rng: Generator, t: Wave) -> Wave:
     x = np.where(t / TURN % 1 < (0.5 if rng.random() < 0.6 else rng.uniform(0.15, 0.85)), 1.0, -1.0)
     edge = TURN / (t[1] - t[0]) * between(rng, 0.002, 0.05)  # in samples
-    if edge < 0.5 or rng.random() < 0.5:
-        return x
+    if edge < 0.5 or rng.random() < 0.6:
+        return np.where(abs(np.sin(t)) < 1e-9, 0, x) if rng.random() < 0.3 else x  # as sign(sin t) has it
     # Edges as a real circuit leaves them: rounded, or ringing.
     pole = math.exp(-1 / edge)
     ringing = [1, -2 * pole * math.cos(min(rng.uniform(0.5, 3) / edge, 2)), pole**2]
@@ -92,6 +92,16 @@ def paper_shape(rng: Generator, label: str, length: int = 512) -> Wave:
     return SHAPES[label](rng, np.linspace(-2 * TURN, 2 * TURN, length) + TURN * rng.random())
 
 
+def _as_typed(rng: Generator, periods: float, most: float) -> tuple[float, float]:
+    """Periods and a phase, often the round ones that people type. With those, many tokens are exactly alike."""
+    chance, power = rng.random(), 2 ** round(math.log2(periods))
+    if chance < 0.12 and power <= most:
+        periods = power * (1 if rng.random() < 0.6 else rng.uniform(0.97, 1.03))
+    elif chance < 0.27:
+        periods = max(round(periods), 1)
+    return periods, periods / 2 % 1 + rng.integers(4) / 4 if rng.random() < 0.15 else rng.random()
+
+
 def varied_shape(rng: Generator, label: str, length: int) -> Wave:
     """As instruments give it: any number of periods, with noise, clipping or coarse steps."""
     if label in PAPER and rng.random() < (0.7 if label in TRENDS else 0.25):
@@ -100,8 +110,8 @@ def varied_shape(rng: Generator, label: str, length: int) -> Wave:
         fewest, most = (3, 6) if label in TRENDS else PERIODS.get(label, (1, 30))
         low, high = fewest * 0.95, min(most * 1.1, length / 4)
         periods = between(rng, low, high) if rng.random() < 0.6 else rng.uniform(low, high)
-        periods = max(round(periods), 1) if rng.random() < 0.15 else periods
-        x = SHAPES[label](rng, (np.arange(length) / length - 0.5) * TURN * periods + TURN * rng.random())
+        periods, phase = _as_typed(rng, periods, high)
+        x = SHAPES[label](rng, (np.arange(length) / length - 0.5) * TURN * periods + TURN * phase)
     clipped = rng.random() < 0.5
     if rng.random() < 0.65:
         level = rng.uniform(0, 0.35) if label in PAPER or rng.random() < 0.3 else between(rng, 0.005, 0.15)
@@ -158,8 +168,10 @@ def _bursts(rng: Generator, u: Wave) -> Wave:
 
 def _switching(rng: Generator, u: Wave) -> Wave:
     """Two levels, as a square has, but held for uneven times."""
-    runs = rng.geometric(rng.uniform(0.3, 0.6), round(between(rng, 8, len(u) / 3))).astype(float)
-    runs += rng.random(len(runs)) * rng.integers(2)
+    count, runs = round(between(rng, 10, len(u) / 3)), np.ones(6)
+    # By chance they may come out as even as a square's. The first and last may be cut short, so do not count.
+    while max(level.max() / level.min() for level in (runs[1:-1:2], runs[2:-1:2])) < 2.5:
+        runs = rng.geometric(rng.uniform(0.3, 0.6), count) + rng.random(count) * rng.integers(2)
     return np.asarray(np.searchsorted(runs.cumsum() / runs.sum(), u) % 2, float)
 
 
