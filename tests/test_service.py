@@ -7,9 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from prometheus_client import Histogram
 from prometheus_client.parser import text_string_to_metric_families
 
 from helpers import Server, wait_until
+from undula.api.metrics import Timings
 
 SINE = np.sin(np.linspace(0, 25, 200))
 KEY = "s3cret/key"
@@ -43,6 +47,25 @@ def test_every_example_in_the_docs_works(server):
 def test_a_wrong_route_gets_the_usual_error(server, path, status):
     response = server.http.get(path)
     assert (response.status_code, set(response.json())) == (status, {"error", "code"})
+
+
+@pytest.mark.parametrize("headers", [{}, {"connection": "close"}])
+def test_an_answer_arrives_with_or_without_a_body(server, headers):
+    assert server.http.head("/healthz", headers=headers).status_code == 200
+    assert server.http.get("/healthz", headers=headers).json()
+
+
+@given(st.lists(st.floats(0, 3) | st.sampled_from([0.5, 1, 2])))
+def test_timings_recorded_together_equal_those_recorded_one_by_one(amounts):
+    together, single = (kind("t", "", buckets=(0.5, 1, 2), registry=None) for kind in (Timings, Histogram))
+    together.observe_all(amounts)
+    for amount in amounts:
+        single.observe(amount)
+    found, expected = (
+        [sample.value for sample in timings.collect()[0].samples if sample.name != "t_created"]
+        for timings in (together, single)
+    )
+    assert found == pytest.approx(expected)
 
 
 def test_a_failure_is_logged_under_its_request_id_without_the_payload(server):

@@ -5,9 +5,11 @@ import contextlib
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from itertools import islice
 from time import perf_counter
 from typing import Generic, TypeVar
+
+import msgspec
 
 from undula.errors import Overloaded, UndulaError
 
@@ -15,7 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BATCH_SECONDS = 0.02  # what one batch may take, and so what one slice holds others up for
-INLINE_SECONDS = 0.001  # a batch this quick is not worth the hop to a thread
+INLINE_SECONDS = 0.004  # a batch this quick is not worth the hop to a thread, and its fight for the GIL
 
 
 class Observer:
@@ -28,8 +30,7 @@ class Observer:
         """Something of a task's own happened. `kind` is never a caller's text."""
 
 
-@dataclass(slots=True)
-class _Slice(Generic[Item, Result]):
+class _Slice(msgspec.Struct, Generic[Item, Result]):
     items: Sequence[Item]
     cost: float
     future: asyncio.Future[list[Result]]
@@ -149,7 +150,7 @@ class Batcher(Generic[Item, Result]):
             # Alone, only the slice at fault fails.
             return [error] if len(batch) == 1 else [self._outcomes([entry])[0] for entry in batch]
         source = iter(results)
-        return [[next(source) for _ in entry.items] for entry in batch]
+        return [list(islice(source, len(entry.items))) for entry in batch]
 
     def _finish(
         self,

@@ -48,6 +48,8 @@ BAD_WAVEFORMS = [
     ([*SINE[:9], True], "[9] is true"),
     ([*SINE[:9], None], "[9] is null"),
     ([[*SINE[:9], [1]]], "[0][9] is [1]"),
+    ([*SINE[:9], [1]], "[9] is [1]"),
+    ("[1, 2, 3, 4, 5, 6, 7, 8]", "expected a list of numbers"),
     ("sine", "expected a list of numbers"),
     (None, "expected a list of numbers"),
 ]
@@ -78,6 +80,8 @@ def test_a_bad_waveform_is_named_and_fails_alone(server, waveform, cause):
         (b"[1, 2]", 422, "Expected `object`"),
         (b"{}", 422, "exactly one of"),
         (b'{"waveform": [1], "waveforms": [[1]]}', 422, "exactly one of"),
+        (b'{"waveform": [1, 2, 3],, }', 400, "byte 23"),
+        (b'{"waveform": [1, 2, 3], "waveform": 0}', 422, "waveform is 0"),
         (b'{"waveforms": []}', 422, "is empty"),
         (b'{"wavefrom": [1]}', 422, "unknown field `wavefrom`"),
         (b'{"waveform": [1], "sample_rate": 0}', 422, "sample_rate"),

@@ -76,5 +76,6 @@ def worker_app() -> ASGIApp:
         log.error("cannot start: %s", error)
         sys.exit(STARTUP_FAILURE)
     gc.freeze()  # what is loaded by now need not be walked by every later collection
+    gc.set_threshold(20_000)  # at the usual 700, each batch's requests would be walked while they wait
     log.info("ready on http://%s:%s", settings.host, settings.port)
     return app

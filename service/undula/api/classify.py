@@ -4,13 +4,15 @@ import math
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 from msgspec import Raw
+from numpy.typing import NDArray
 
 from undula.api import openapi
 from undula.api.decoding import ABSENT, Decoder, Request, items, one_of
 from undula.api.endpoint import Call, Route
 from undula.api.service import Service
-from undula.api.waveforms import read_waveform
+from undula.api.waveforms import LONGEST_QUICK, flat_list, read_waveform
 from undula.errors import UndulaError
 from undula.tasks.classify.model import Block, Classifier
 
@@ -27,6 +29,19 @@ class Answer(openapi.Identified):
 
 
 _request = Decoder(ClassifyRequest)
+_LIFTED = Raw(b"[]")
+
+
+def _decode(body: bytes) -> tuple[ClassifyRequest, NDArray[np.float64] | None]:
+    """Where the body's only list is `waveform`, its numbers are lifted out, so that they are read just once."""
+    start, end = body.find(b"["), body.rfind(b"]")
+    if end - start < LONGEST_QUICK and (values := flat_list(body[start : end + 1])) is not None:
+        try:
+            if (request := _request(body[: start + 1] + body[end:])).waveform == _LIFTED:
+                return request, values[None]
+        except UndulaError:
+            pass  # it is raised again below, with its place in the whole body
+    return _request(body), None
 
 
 async def classify(call: Call) -> Any:
@@ -35,19 +50,16 @@ async def classify(call: Call) -> Any:
     A waveform is a list of numbers, or a list for each channel. `label` is null for one that is like nothing
     the model was trained on. `results` has an answer or an error for each of `waveforms`, in order.
     """
-    request = _request(call.body)
+    request, values = _decode(call.body)
     one_of(request, "waveform", "waveforms")
-    model = call.model(Classifier, request.model)
-
-    def block(where: str, raw: Raw) -> Block:
-        return model.check(read_waveform(model, where, raw)[None], where, request.sample_rate)
-
+    model, rate = call.model(Classifier, request.model), request.sample_rate
     if request.waveform:
-        return model.identity | await model.classify_one(block("waveform", request.waveform))
+        values = read_waveform(model, "waveform", request.waveform) if values is None else values
+        return model.identity | await model.classify_one(model.check(values[None], "waveform", rate))
 
     def checked(where: str, raw: Raw) -> Block | UndulaError:
         try:
-            return block(where, raw)
+            return model.check(read_waveform(model, where, raw)[None], where, rate)
         except UndulaError as error:
             return error
 

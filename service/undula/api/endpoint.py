@@ -8,13 +8,13 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from starlette.types import Receive, Scope, Send
 
 from undula.api import metrics
-from undula.api.service import Service, header
+from undula.api.service import Service
 from undula.errors import Overloaded, TooLarge, TooSlow, UndulaError
 from undula.registry import Kind
 
@@ -30,7 +30,8 @@ _ids = map((os.urandom(4).hex().encode() + b"-%x").__mod__, itertools.count())
 log = logging.getLogger("undula")
 
 
-class Reply(NamedTuple):
+@dataclass(slots=True)
+class Reply:
     body: bytes
     headers: Headers = JSON
     status: int = 200
@@ -41,8 +42,10 @@ class Call:
 
     def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
         self.service, self.scope, self._receive = service, scope, receive
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.body, self.model_name = b"", ""
-        self._held = 0
+        self.started = perf_counter()
+        self._held, self._reading = 0, True
         self._task: Any = asyncio.current_task()
         self._watcher: asyncio.Task[None] | None = None
         self._interrupted: UndulaError | None = None
@@ -53,19 +56,17 @@ class Call:
         return model
 
     async def through(self, handler: "Handler") -> Any:
-        loop = asyncio.get_running_loop()
-        timer = loop.call_later(self.service.settings.max_upload_seconds, self._give_up)
+        self.service.clock.add(self._tick)
         try:
             await self._read()
-            timer.cancel()
-            timer = loop.call_later(WATCH_AFTER_SECONDS, self._watch)
+            self._reading = False
             return await handler(self)
         except asyncio.CancelledError:
             if self._interrupted is None or self._task.uncancel():
                 raise
             raise self._interrupted from None
         finally:
-            timer.cancel()
+            self.service.clock.remove(self._tick)
             if self._watcher:
                 self._watcher.cancel()
             self.service.bytes_in_flight -= self._held
@@ -74,13 +75,13 @@ class Call:
     async def _read(self) -> None:
         limit = self.service.settings.max_body_bytes
         parts, size = [], 0
-        declared = int(header(self.scope, b"content-length") or 0)
-        while max(size, declared) <= limit:
+        declared = int(self.headers.get(b"content-length", 0))
+        while size <= limit and declared <= limit:
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise _Left("the caller left")
-            parts.append(message.get("body", b""))
-            size += len(parts[-1])
+            parts.append(part := message.get("body", b""))
+            size += len(part)
             if SMALL_BODY < size <= limit:
                 self._hold(size)
             if not message.get("more_body") and size <= limit:
@@ -95,19 +96,20 @@ class Call:
         if service.bytes_in_flight > max(service.settings.max_bytes_in_flight, size):
             raise Overloaded("too many large requests are under way; retry shortly")
 
-    def _give_up(self) -> None:
-        self._interrupt(
-            TooSlow(f"the body did not arrive within {self.service.settings.max_upload_seconds:g} s")
-        )
+    def _tick(self) -> None:
+        age, limit = perf_counter() - self.started, self.service.settings.max_upload_seconds
+        if self._reading:
+            if age > limit:
+                self._interrupt(TooSlow(f"the body did not arrive within {limit:g} s"))
+        elif age > WATCH_AFTER_SECONDS and not self._watcher:
+            self._watcher = asyncio.create_task(self._watch())
 
-    def _watch(self) -> None:
-        async def wait() -> None:
-            await self._receive()  # once the body is read, the only message left is the disconnect
-            self._interrupt(_Left("the caller left"))
-
-        self._watcher = asyncio.create_task(wait())
+    async def _watch(self) -> None:
+        await self._receive()  # once the body is read, the only message left is the disconnect
+        self._interrupt(_Left("the caller left"))
 
     def _interrupt(self, error: UndulaError) -> None:
+        self.service.clock.remove(self._tick)
         self._interrupted = error
         self._task.cancel()
 
@@ -138,8 +140,8 @@ class Endpoint:
         self.route, self.service = route, service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, call, code = perf_counter(), Call(self.service, scope, receive), None
-        request_id = header(scope, b"x-request-id")
+        call, code = Call(self.service, scope, receive), None
+        request_id = call.headers.get(b"x-request-id")
         if not (request_id and _PLAIN_ID.fullmatch(request_id)):
             request_id = next(_ids)
         try:
@@ -163,12 +165,10 @@ class Endpoint:
         ]
         await send({"type": "http.response.start", "status": reply.status, "headers": headers})
         await send({"type": "http.response.body", "body": reply.body})
-        self._record(call, request_id, reply.status, code, perf_counter() - started)
+        self._record(call, request_id, reply.status, code, perf_counter() - call.started)
 
     def _record(self, call: Call, request_id: bytes, status: int, code: str | None, seconds: float) -> None:
-        count, timing = metrics.for_request(self.route.path, call.model_name, status)
-        count.inc()
-        timing.observe(seconds)
+        metrics.for_request(self.route.path, call.model_name, status).add(seconds)
         # Logging every refusal of an overloaded server would add to its load.
         if self.service.settings.access_log or status not in (200, Overloaded.status):
             fields = {"request_id": request_id.decode(), "route": self.route.path, "model": call.model_name}

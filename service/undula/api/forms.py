@@ -13,7 +13,6 @@ from python_multipart.multipart import Field, File
 
 from undula.api import openapi
 from undula.api.endpoint import Call
-from undula.api.service import header
 from undula.errors import Invalid, Unreadable
 from undula.readers import ReadOptions
 
@@ -57,7 +56,7 @@ def _parse(call: Call) -> Upload:
         if len(parts) > MOST_PARTS:
             raise Unreadable(f"the form has over {MOST_PARTS} fields; {_EXPECTED}")
 
-    content_type = header(call.scope, b"content-type")
+    content_type = call.headers.get(b"content-type", b"")
     if not content_type.lower().startswith(b"multipart/form-data"):
         raise Unreadable(f"the body is not a form; {_EXPECTED}")
     try:

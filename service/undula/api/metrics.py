@@ -1,9 +1,11 @@
 """Prometheus metrics. With several workers, each writes to files that any of them adds up."""
 
+import asyncio
 import contextlib
 import functools
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -23,12 +25,23 @@ from undula.registry import AnyModel
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 60)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
 
+
+class Timings(Histogram):
+    def observe_all(self, amounts: list[float]) -> None:
+        """One write for each bucket, where `observe` makes two for each amount."""
+        counts: dict[int, int] = {}
+        for amount in amounts:
+            bucket = bisect_left(self._upper_bounds, amount)
+            counts[bucket] = counts.get(bucket, 0) + 1
+        self._sum.inc(sum(amounts))
+        for bucket, count in counts.items():
+            self._buckets[bucket].inc(count)
+
+
 REQUESTS = Counter("undula_requests", "HTTP requests answered", ["route", "model", "status"])
-REQUEST_SECONDS = Histogram("undula_request_seconds", "Time to answer", ["route", "model"], buckets=_SECONDS)
+REQUEST_SECONDS = Timings("undula_request_seconds", "Time to answer", ["route", "model"], buckets=_SECONDS)
 REFUSALS = Counter("undula_refusals", "Requests and sessions refused, by the error's code", ["code"])
-QUEUE_SECONDS = Histogram(
-    "undula_queue_seconds", "Time spent waiting for a batch", ["model"], buckets=_SECONDS
-)
+QUEUE_SECONDS = Timings("undula_queue_seconds", "Time spent waiting for a batch", ["model"], buckets=_SECONDS)
 COMPUTE_SECONDS = Histogram("undula_compute_seconds", "Time to run a batch", ["model"], buckets=_SECONDS)
 BATCH_SIZE = Histogram("undula_batch_size", "Items in a batch", ["model"], buckets=_SIZES)
 QUEUE_DEPTH = Gauge("undula_queue_depth", "Requests waiting", ["model"], multiprocess_mode="livesum")
@@ -55,8 +68,7 @@ class ModelMetrics(Observer):
         self._last_depth = 0
 
     def ran(self, size: int, waits: list[float], seconds: float, depth: int) -> None:
-        for wait in waits:
-            self._waits.observe(wait)
+        self._waits.observe_all(waits)
         self._compute.observe(seconds)
         self._sizes.observe(size)
         if depth != self._last_depth:
@@ -67,9 +79,28 @@ class ModelMetrics(Observer):
         EVENTS[event].labels(self._name, *([kind] if kind else [])).inc(times)
 
 
-@functools.cache
-def for_request(route: str, model: str, status: int) -> tuple[Counter, Histogram]:
-    return REQUESTS.labels(route, model, status), REQUEST_SECONDS.labels(route, model)
+class RequestMetrics:
+    """The requests of a batch end in one turn of the event loop, and are recorded together in the next."""
+
+    def __init__(self, route: str, model: str, status: int) -> None:
+        self._count, self._timing = (
+            REQUESTS.labels(route, model, status),
+            REQUEST_SECONDS.labels(route, model),
+        )
+        self._pending: list[float] = []
+
+    def add(self, seconds: float) -> None:
+        if not self._pending:
+            asyncio.get_running_loop().call_soon(self._record)
+        self._pending.append(seconds)
+
+    def _record(self) -> None:
+        times, self._pending = self._pending, []
+        self._count.inc(len(times))
+        self._timing.observe_all(times)
+
+
+for_request = functools.cache(RequestMetrics)
 
 
 def show_loaded(before: Iterable[AnyModel], now: Iterable[AnyModel]) -> None:

@@ -10,6 +10,7 @@ from starlette.types import Scope
 
 from undula import tasks
 from undula.api import metrics
+from undula.api.clock import Clock
 from undula.bundle import Bundle
 from undula.errors import BadBundle, Unauthorized
 from undula.registry import SHIPPED, AnyModel, Registry
@@ -23,6 +24,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.registry = Registry(Path(settings.models or SHIPPED), self._load)
+        self.clock = Clock()
         self.bytes_in_flight = 0
         self.open_sessions = 0
         self._refresh()
@@ -55,16 +57,9 @@ class Service:
         if not self.settings.api_key:
             return
         key = self.settings.api_key.encode()
-        scheme, _, token = header(scope, b"authorization").partition(b" ")
+        scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), key):
             return
         protocol = b"bearer." + urlsafe_b64encode(key).rstrip(b"=")
         if not any(hmac.compare_digest(offer.encode(), protocol) for offer in scope.get("subprotocols", ())):
             raise Unauthorized("the API key is missing or wrong; expected `Authorization: Bearer <key>`")
-
-
-def header(scope: Scope, name: bytes) -> bytes:
-    for key, value in scope["headers"]:
-        if key == name:
-            return bytes(value)
-    return b""

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from undula.api.decoding import Decoder
 from undula.api.endpoint import Call, Reply
-from undula.api.service import header
 from undula.errors import Invalid, Unreadable
 
 HEADER_LENGTH = b"inference-header-content-length"
@@ -61,7 +60,7 @@ _request = Decoder(Inference)
 
 def read(call: Call) -> tuple[Inference, memoryview | None]:
     """The request, and its input's bytes if it is binary."""
-    declared = header(call.scope, HEADER_LENGTH) or b"%d" % len(call.body)
+    declared = call.headers.get(HEADER_LENGTH) or b"%d" % len(call.body)
     if not (declared.isdigit() and len(declared) < 19 and int(declared) <= len(call.body)):
         raise Unreadable(
             f"Inference-Header-Content-Length must be a count of at most the body's {len(call.body)} bytes"

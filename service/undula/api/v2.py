@@ -98,7 +98,7 @@ async def _classify(model: Classifier, request: Inference, binary: memoryview | 
     labels, probabilities = [], []
     async for verdicts in model.batcher.map(_blocks(model, request, binary)):
         assert not isinstance(verdicts, UndulaError)
-        labels += [label or "" for label in model.choose(verdicts)]
+        labels += [label or "" for label in verdicts.labels]
         probabilities.append(verdicts.probabilities)
     return {"label": ("BYTES", labels), "probabilities": ("FP32", np.concatenate(probabilities))}
 

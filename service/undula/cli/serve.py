@@ -36,6 +36,7 @@ def serve(arguments: argparse.Namespace) -> None:
     from uvicorn.supervisors import Multiprocess
 
     from undula.api import logs
+    from undula.api.protocol import Protocol
 
     # Workers are processes of their own, and read their settings from the environment.
     for setting in fields(Settings):
@@ -52,6 +53,7 @@ def serve(arguments: argparse.Namespace) -> None:
         config = uvicorn.Config(
             "undula.api.app:worker_app",
             factory=True,
+            http=Protocol,
             host=settings.host,
             port=settings.port,
             workers=settings.workers,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -28,16 +28,16 @@ class Details(msgspec.Struct, frozen=True):
     rows: int  # waveforms in one run of the graph on a CPU: more would fall out of its cache
 
 
-class Block(NamedTuple):
+class Block(msgspec.Struct, gc=False):
     """Checked waveforms of one shape."""
 
     values: NDArray[np.floating]  # [count, channels, samples]
     samples: int  # at the model's sample rate
 
 
-class Verdicts(NamedTuple):
+class Verdicts(msgspec.Struct, gc=False):
     probabilities: NDArray[np.float32]  # [count, labels]
-    known: list[bool]
+    labels: list[str | None]
 
 
 class Classifier(Model[Block, Verdicts]):
@@ -70,14 +70,16 @@ class Classifier(Model[Block, Verdicts]):
         if samples > most:
             raise TooLarge(f"{where} has {samples:,} samples; the limit is {most:,}", "too_long")
         kept = self._at_own_rate(samples, sample_rate, where)
-        counted = f"{samples} samples" + ("" if kept == samples else f" ({kept} at the model's sample rate)")
+        resampled = "" if kept == samples else f" ({kept} at the model's sample rate)"
         if kept < least:
-            raise Invalid(f"{where} has {counted}; expected at least {least}", "too_short")
+            raise Invalid(f"{where} has {samples} samples{resampled}; expected at least {least}", "too_short")
         if preparation.lengths == "exact" and kept != preparation.length:
             raise Invalid(
-                f"{where} has {counted}; {self.name!r} takes exactly {preparation.length}", "length"
+                f"{where} has {samples} samples{resampled}; {self.name!r} takes exactly {preparation.length}",
+                "length",
             )
-        if not np.abs(values).max() <= LARGEST:
+        # The sum of squares is the quicker test, and nearly always enough.
+        if not (np.vdot(values, values) <= LARGEST or np.abs(values).max() <= LARGEST):
             row, channel, sample = np.argwhere(~(np.abs(values) <= LARGEST))[0]
             where += ("" if first is None else f"[{first + row}]") + (f"[{channel}]" if channels > 1 else "")
             message = f"{where}[{sample}] is {values[row, channel, sample]}; expected a finite number within ±3.4e38"
@@ -116,17 +118,11 @@ class Classifier(Model[Block, Verdicts]):
             for signal, result in zip(signals, await self.classify(map(checked, signals)), strict=True)
         ]
 
-    def choose(self, verdicts: Verdicts) -> list[str | None]:
-        best = verdicts.probabilities.argmax(1).tolist()
-        return [
-            self.labels[index] if known else None for index, known in zip(best, verdicts.known, strict=True)
-        ]
-
     def answers(self, verdicts: Verdicts) -> list[dict[str, Any]]:
-        return [
-            {"label": label, "probabilities": dict(zip(self.labels, row, strict=True))}
-            for label, row in zip(self.choose(verdicts), verdicts.probabilities.tolist(), strict=True)
-        ]
+        return list(map(self._answer, verdicts.labels, verdicts.probabilities.tolist()))
+
+    def _answer(self, label: str | None, probabilities: list[float]) -> dict[str, Any]:
+        return {"label": label, "probabilities": dict(zip(self.labels, probabilities, strict=True))}
 
     def cost(self, item: Block) -> float:
         # Preparing 64,000 samples takes about as long as one full run of the graph.
@@ -146,24 +142,25 @@ class Classifier(Model[Block, Verdicts]):
         ]
         if len(prepared) > 1 and self.preparation.lengths != "any":
             prepared = [np.concatenate(prepared)]
-        probabilities, known = self._infer(prepared)
+        probabilities, labels = self._infer(prepared)
         results, start = {}, 0
         for indices in alike.values():
             for index in indices:
                 end = start + len(items[index].values)
-                results[index], start = Verdicts(probabilities[start:end], known[start:end]), end
+                results[index], start = Verdicts(probabilities[start:end], labels[start:end]), end
         return [results[index] for index in range(len(items))]
 
-    def _infer(self, prepared: list[NDArray[np.float32]]) -> Verdicts:
+    def _infer(self, prepared: list[NDArray[np.float32]]) -> tuple[NDArray[np.float32], list[str | None]]:
         rows = self.rows if self.runtime.device == "cpu" else 32 * self.rows
         runs = [
             self.runtime.run({"waveforms": x[i : i + rows]}) for x in prepared for i in range(0, len(x), rows)
         ]
         probabilities, novelty = runs[0] if len(runs) == 1 else map(np.concatenate, zip(*runs, strict=True))
-        known = (novelty < 1).tolist()
-        if not all(known):
-            self.batcher.observer.count("null_labels", times=known.count(False))
-        return Verdicts(probabilities, known)
+        choices = zip(probabilities.argmax(1).tolist(), novelty.tolist(), strict=True)
+        labels = [self.labels[best] if strangeness < 1 else None for best, strangeness in choices]
+        if nulls := labels.count(None):
+            self.batcher.observer.count("null_labels", times=nulls)
+        return probabilities, labels
 
 
 def _join(blocks: list[NDArray[np.floating]]) -> Waveforms:
