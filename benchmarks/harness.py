@@ -18,7 +18,7 @@ from helpers import Server
 
 def peer(script, *options, **more):
     """A server from this folder that takes --port and answers /healthz."""
-    return Server(*options, command=[sys.executable, str(Path(__file__).with_name(script))], **more)
+    return Server(*options, command=[sys.executable, str(Path(__file__).parent / script)], **more)
 
 
 def processes(server):
