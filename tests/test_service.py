@@ -126,10 +126,16 @@ def test_a_large_body_is_refused_before_or_while_it_arrives(small):
 
 def test_slow_uploads_are_bounded_and_crowd_out_no_small_request(small):
     large = json.dumps({"waveform": [0] * 8}).ljust(500_000)
-    with begin(small, b"/classify", 10**6, b" " * 900_000) as connection:
-        wait_until(lambda: small.http.post("/classify", content=large).status_code == 503)
-        assert small.post("/classify", waveform=SINE)["label"] == "sin"
-        assert connection.recv(12) == b"HTTP/1.1 408"
+
+    def large_one_is_refused():
+        """It is not, if it overtakes the slow one."""
+        with begin(small, b"/classify", 10**6, b" " * 900_000) as connection:
+            for _ in range(20):
+                assert small.post("/classify", waveform=SINE)["label"] == "sin"
+            status = small.http.post("/classify", content=large).status_code
+            return (status, connection.recv(12)) == (503, b"HTTP/1.1 408")
+
+    wait_until(large_one_is_refused)
     assert small.http.post("/classify", content=large).status_code == 200
 
 
