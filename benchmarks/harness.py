@@ -79,7 +79,7 @@ class _Caller(asyncio.Protocol):
     def data_received(self, data):
         self.buffer += data
         head, found, body = self.buffer.partition(b"\r\n\r\n")
-        if not found or len(body) < int(head.lower().partition(b"content-length:")[2].split()[0]):
+        if not found or len(body) < int(head.lower().partition(b"\ncontent-length:")[2].split()[0]):
             return
         status = int(head[9:12])
         self.result.latencies.append(time.perf_counter() - self.started)

@@ -55,7 +55,7 @@ class Batcher(Generic[Item, Result]):
         self._max_queue, self._max_queue_seconds = max_queue, max_queue_seconds
         self._queue: deque[_Slice[Item, Result]] = deque()
         self._queued_cost = 0.0
-        self._busy = False
+        self._busy = self._crowded = False
         self._unit_seconds = BATCH_SECONDS
         self._thread = ThreadPoolExecutor(1, "batcher")
         self.observer = Observer()
@@ -83,7 +83,7 @@ class Batcher(Generic[Item, Result]):
         self._queued_cost += entry.cost
         if not self._busy:
             self._busy = True
-            loop.call_soon(self._start)
+            loop.call_soon(self._gather)
         return entry.future
 
     def check_room(self) -> None:
@@ -112,6 +112,14 @@ class Batcher(Generic[Item, Result]):
             if room <= 0 or perf_counter() > deadline:
                 break
         return drawn
+
+    def _gather(self, seen: tuple[int, int] = (0, 0)) -> None:
+        """Under load, lets in the requests that have reached their sockets. One takes two turns of the loop."""
+        more = self._crowded and len(self._queue) > seen[0]
+        if more and self._queued_cost * self._unit_seconds < INLINE_SECONDS / 2:
+            asyncio.get_running_loop().call_soon(self._gather, (seen[1], len(self._queue)))
+        else:
+            self._start()
 
     def _start(self) -> None:
         batch: list[_Slice[Item, Result]] = []
@@ -167,7 +175,7 @@ class Batcher(Generic[Item, Result]):
                 entry.future.set_exception(outcome)
             else:
                 entry.future.set_result(outcome)
-        self._busy = bool(self._queue)
+        self._busy, self._crowded = bool(self._queue), len(batch) > 1
         if self._busy:
             asyncio.get_running_loop().call_soon(self._start)
         else:

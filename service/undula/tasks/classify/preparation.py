@@ -38,7 +38,7 @@ class Preparation(msgspec.Struct, frozen=True):
         return x.astype(np.float32)
 
     def _clip(self, x: Waveforms) -> Waveforms:
-        return x if self.clip is None else np.minimum(np.maximum(x, -self.clip), self.clip)
+        return x if self.clip is None else x.clip(-self.clip, self.clip)
 
 
 def _robust(x: Waveforms) -> Waveforms:
@@ -48,7 +48,11 @@ def _robust(x: Waveforms) -> Waveforms:
     if not spread.all():
         spread = np.where(spread > 0, spread, ordered[..., -1] - ordered[..., 0])
         spread[spread == 0] = 1
-    return (x - ordered[..., middle, None]) / spread[..., None] * 2
+    # In place: fresh arrays of this size cost more than the arithmetic.
+    scaled = np.subtract(x, ordered[..., middle, None].copy(), out=ordered)
+    scaled /= spread[..., None]
+    scaled *= 2
+    return scaled
 
 
 def _standard(x: Waveforms) -> Waveforms:
