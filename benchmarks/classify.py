@@ -15,7 +15,9 @@ import numpy as np
 from harness import Server, load, megabytes, table
 
 import signals
+from undula.cli.common import load_model
 from undula.registry import SHIPPED
+from undula.tasks.classify.model import Classifier
 
 ROOT = Path(__file__).parents[1]
 # What each needs beside onnxruntime, and the settings that --tune tries. The first is the best found.
@@ -23,15 +25,15 @@ PEERS = {
     "mosec": (
         "mosec",
         [
-            "--workers 2 --batch 32",
             "--workers 2 --batch 16",
+            "--workers 2 --batch 32",
             "--workers 1 --batch 32",
             "--workers 2 --batch 8",
         ],
     ),
     "fastapi": ("fastapi uvicorn[standard]", ["--workers 2", "--workers 2 --threaded", "--workers 1"]),
     "bentoml": ("bentoml uvicorn[standard]", ["--workers 2", "--workers 1"]),
-    "litserve": ("litserve", ["--workers 1 --batch 32", "--workers 2 --batch 32", "--workers 2"]),
+    "litserve": ("litserve", ["--workers 2 --batch 32", "--workers 2", "--workers 1 --batch 32"]),
 }
 OURS = ["--workers 2", "--workers 1"]
 
@@ -53,24 +55,21 @@ def start(name, settings, bundle):
 
 
 def measure(name, settings, bundle, seconds, rounds):
-    rng, truth = np.random.default_rng(0), list(signals.PAPER) * 40
-    bodies = [
-        json.dumps({"waveform": signals.published(signals.paper(rng, label)).tolist()}).encode()
-        for label in truth
-    ]
+    rng, model = np.random.default_rng(0), load_model(Classifier, str(bundle))
+    waves = np.array([signals.published(signals.paper(rng, label)) for label in list(signals.PAPER) * 40])
+    bodies = [json.dumps({"waveform": wave}).encode() for wave in waves.tolist()]
+    labels = model.run([model.check(waves[:, None], "")])[0].labels
     with start(name, settings, bundle) as server:
         load(server, "/classify", bodies, 8, 3)
         crowded = [load(server, "/classify", bodies, 64, seconds) for _ in range(rounds)]
         alone, memory = load(server, "/classify", bodies, 1, seconds), megabytes(server)
     for result in (*crowded, alone):
         assert set(result.statuses) == {200}, f"{name} answered {set(result.statuses)}"
-        assert all(json.loads(answer)["label"] == truth[index] for index, answer in result.answers.items()), (
-            name
-        )
+        assert all(json.loads(answer)["label"] == labels[at] for at, answer in result.answers.items()), name
     rates = [result.rate for result in crowded]
     rate = f"{statistics.median(rates):,.0f} ({min(rates):,.0f}-{max(rates):,.0f})"
     return (
-        name,
+        name if bundle.parent == SHIPPED else f"{name}, with the paper preset",
         settings,
         rate,
         f"{statistics.median(r.ms(99) for r in crowded):.1f}",

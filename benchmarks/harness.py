@@ -103,7 +103,8 @@ async def loading(server, path, bodies, connections, seconds, *, headers="", pau
     result, turns, started, loop = Load(), count(), time.perf_counter(), asyncio.get_running_loop()
     callers = [_Caller(requests, turns, started + seconds, result, pause) for _ in range(connections)]
     await asyncio.gather(*(loop.create_connection(lambda c=c: c, "127.0.0.1", server.port) for c in callers))
-    await asyncio.wait_for(asyncio.gather(*(caller.done for caller in callers)), seconds + 120)
+    _, unanswered = await asyncio.wait([caller.done for caller in callers], timeout=seconds + 120)
+    assert not unanswered
     result.seconds = time.perf_counter() - started
     return result
 

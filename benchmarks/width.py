@@ -40,10 +40,12 @@ def timed(action, seconds=0.4):
 def floor(name, work):
     """Records the runs of the graph that `work` makes, and times them with nothing in between."""
     calls, run = [], Runtime.run
-    model = tasks.load(Bundle.read(SHIPPED / name), Settings())
     Runtime.run = lambda *call: calls.append(call) or run(*call)
+    model = tasks.load(Bundle.read(SHIPPED / name), Settings())
+    calls.clear()
     asyncio.run(work(model))
     Runtime.run = run
+    assert calls
     return timed(lambda: [run(*call) for call in calls])
 
 
@@ -63,7 +65,14 @@ def classify(server, client, file, count, length):
     waves = np.array(
         [signals.shape(rng, label, length) for label in rng.choice(signals.PERIODIC, count)]
     ).round(5)
-    np.savetxt(text := io.BytesIO(), waves.T, "%g", ",")
+    np.savetxt(
+        text := io.BytesIO(),
+        waves.T,
+        "%g",
+        ",",
+        header=",".join(f"CH{at}" for at in range(count)),
+        comments="",
+    )
     file.write_bytes(text.getvalue())
     return floor("waveforms", lambda model: model.classify([model.check(waves[:, None], "")])), {
         "REST": poster(

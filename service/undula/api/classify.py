@@ -12,7 +12,7 @@ from undula.api import openapi
 from undula.api.decoding import ABSENT, Decoder, Request, items, one_of
 from undula.api.endpoint import Call, Route
 from undula.api.service import Service
-from undula.api.waveforms import LONGEST_QUICK, flat_list, read_waveform
+from undula.api.waveforms import SHORT, flat_list, read_waveform
 from undula.errors import UndulaError
 from undula.tasks.classify.model import Block, Classifier
 
@@ -35,7 +35,7 @@ _LIFTED = Raw(b"[]")
 def _decode(body: bytes) -> tuple[ClassifyRequest, NDArray[np.float64] | None]:
     """Where the body's only list is `waveform`, its numbers are lifted out, so that they are read just once."""
     start, end = body.find(b"["), body.rfind(b"]")
-    if end - start < LONGEST_QUICK and (values := flat_list(body[start : end + 1])) is not None:
+    if end - start < SHORT and (values := flat_list(body[start : end + 1])) is not None:
         try:
             if (request := _request(body[: start + 1] + body[end:])).waveform == _LIFTED:
                 return request, values[None]

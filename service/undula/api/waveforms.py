@@ -13,8 +13,8 @@ from undula.api.decoding import NESTED, excerpt
 from undula.errors import Invalid, TooLarge
 from undula.tasks.classify.model import Classifier
 
-LONGEST_QUICK = 2**20  # bytes; the parser keeps about ten times its longest input
-_parse = simdjson.Parser().parse
+SHORT = 2**20  # bytes; a parser keeps about ten times its longest input, so a longer one gets its own
+_parser = simdjson.Parser()
 _numbers = msgspec.json.Decoder(list[float]).decode
 _channels = msgspec.json.Decoder(list[list[float]]).decode
 
@@ -23,19 +23,20 @@ def flat_list(text: bytes) -> NDArray[np.float64] | None:
     """The numbers, if `text` is one list of nothing else. simdjson makes no Python floats, but names no fault."""
     if text.rfind(b"[") != 0:  # it would flatten lists of lists
         return None
+    parser = _parser if len(text) <= SHORT else simdjson.Parser()
     try:
-        return np.frombuffer(_parse(text).as_buffer(of_type="d"))  # type: ignore[union-attr]
-    except (ValueError, TypeError, RuntimeError):
+        return np.frombuffer(parser.parse(text).as_buffer(of_type="d"))  # type: ignore[union-attr]
+    except (ValueError, TypeError, RuntimeError, MemoryError):
         return None
 
 
 def read_waveform(model: Classifier, where: str, raw: Raw) -> NDArray[np.float64]:
     """[channels, samples], from a list of numbers or a list for each channel."""
-    if len(raw) <= LONGEST_QUICK and (values := flat_list(bytes(raw))) is not None:
-        return values[None]
     most = model.settings.max_samples
     if len(raw) > most and bytes(raw).count(b",") >= most * model.preparation.channels:
         raise TooLarge(f"{where} has more than {most:,} samples, the limit", "too_long")
+    if (values := flat_list(bytes(raw))) is not None:
+        return values[None]
     try:
         channels = _channels(raw) if NESTED.match(raw) else [_numbers(raw)]
     except msgspec.ValidationError as error:
