@@ -1,6 +1,8 @@
 """The shipped language model beside a KenLM 5-gram, on shuffled sentences, and on BLiMP.
 
 python benchmarks/language_quality.py data/english data/text/blimp KENLM_BIN [--model BUNDLE]
+
+corpus.py makes the first folder. The second holds BLiMP's files, as *.jsonl.gz.
 """
 
 import argparse

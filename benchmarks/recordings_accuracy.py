@@ -1,6 +1,9 @@
 """`undula train classifier`, with no options, on the UCR sets and the spoken digits; then their test splits.
 
 python benchmarks/recordings_accuracy.py data/waveforms bundles/ucr
+
+The folder holds ucr/NAME/NAME_{TRAIN,TEST}.tsv, spoken_digits/{train,test}/DIGIT/*.wav, and published_accuracy.csv with
+the columns dataset and minirocket.
 """
 
 import csv
