@@ -55,10 +55,12 @@ def start(name, settings, bundle):
 
 
 def measure(name, settings, bundle, seconds, rounds):
-    rng, model = np.random.default_rng(0), load_model(Classifier, str(bundle))
-    waves = np.array([signals.published(signals.paper(rng, label)) for label in list(signals.PAPER) * 40])
+    rng, labels, shipped = np.random.default_rng(0), list(signals.PAPER) * 40, bundle.parent == SHIPPED
+    waves = np.array([signals.published(signals.paper(rng, label)) for label in labels])
     bodies = [json.dumps({"waveform": wave}).encode() for wave in waves.tolist()]
-    labels = model.run([model.check(waves[:, None], "")])[0].labels
+    if not shipped:  # the paper preset gets some wrong, so its server is held to the bundle's own answers
+        model = load_model(Classifier, str(bundle))
+        labels = model.run([model.check(waves[:, None], "")])[0].labels
     with start(name, settings, bundle) as server:
         load(server, "/classify", bodies, 8, 3)
         crowded = [load(server, "/classify", bodies, 64, seconds) for _ in range(rounds)]
@@ -69,7 +71,7 @@ def measure(name, settings, bundle, seconds, rounds):
     rates = [result.rate for result in crowded]
     rate = f"{statistics.median(rates):,.0f} ({min(rates):,.0f}-{max(rates):,.0f})"
     return (
-        name if bundle.parent == SHIPPED else f"{name}, with the paper preset",
+        name if shipped else f"{name}, with the paper preset",
         settings,
         rate,
         f"{statistics.median(r.ms(99) for r in crowded):.1f}",

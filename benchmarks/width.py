@@ -1,7 +1,6 @@
 """Every feature through every interface, at three sizes, beside the time spent in onnxruntime for it."""
 
 import asyncio
-import io
 import json
 import statistics
 import tempfile
@@ -65,15 +64,7 @@ def classify(server, client, file, count, length):
     waves = np.array(
         [signals.shape(rng, label, length) for label in rng.choice(signals.PERIODIC, count)]
     ).round(5)
-    np.savetxt(
-        text := io.BytesIO(),
-        waves.T,
-        "%g",
-        ",",
-        header=",".join(f"CH{at}" for at in range(count)),
-        comments="",
-    )
-    file.write_bytes(text.getvalue())
+    np.savetxt(file, waves.T, "%g", ",", header=",".join(f"CH{at}" for at in range(count)), comments="")
     return floor("waveforms", lambda model: model.classify([model.check(waves[:, None], "")])), {
         "REST": poster(
             client, "/classify", **({"waveforms": waves} if count > 1 else {"waveform": waves[0]})

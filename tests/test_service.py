@@ -133,6 +133,7 @@ def test_slow_uploads_are_bounded_and_crowd_out_no_small_request(small):
             for _ in range(20):
                 assert small.post("/classify", waveform=SINE)["label"] == "sin"
             status = small.http.post("/classify", content=large).status_code
+            assert small.post("/classify", waveform=SINE)["label"] == "sin"
             return (status, connection.recv(12)) == (503, b"HTTP/1.1 408")
 
     wait_until(large_one_is_refused)

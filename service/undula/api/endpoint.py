@@ -14,12 +14,12 @@ import msgspec
 from starlette.types import Receive, Scope, Send
 
 from undula.api import metrics
+from undula.api.clock import TICK_SECONDS
 from undula.api.service import Service
 from undula.errors import Overloaded, TooLarge, TooSlow, UndulaError
 from undula.registry import Kind
 
 SMALL_BODY = 2**16  # never refused for want of room, so that uploads cannot crowd out small requests
-WATCH_AFTER_SECONDS = 0.05  # quicker requests are not worth a task that watches for the caller leaving
 LEFT = 499
 
 Headers = tuple[tuple[bytes, bytes], ...]
@@ -101,7 +101,8 @@ class Call:
         if self._reading:
             if age > limit:
                 self._interrupt(TooSlow(f"the body did not arrive within {limit:g} s"))
-        elif age > WATCH_AFTER_SECONDS and not self._watcher:
+        # Quicker requests are not worth a task that watches for the caller leaving.
+        elif age > TICK_SECONDS and not self._watcher:
             self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:

@@ -70,13 +70,12 @@ class Classifier(Model[Block, Verdicts]):
         if samples > most:
             raise TooLarge(f"{where} has {samples:,} samples; the limit is {most:,}", "too_long")
         kept = self._at_own_rate(samples, sample_rate, where)
-        resampled = "" if kept == samples else f" ({kept} at the model's sample rate)"
+        counted = f"{samples} samples" + ("" if kept == samples else f" ({kept} at the model's sample rate)")
         if kept < least:
-            raise Invalid(f"{where} has {samples} samples{resampled}; expected at least {least}", "too_short")
+            raise Invalid(f"{where} has {counted}; expected at least {least}", "too_short")
         if preparation.lengths == "exact" and kept != preparation.length:
             raise Invalid(
-                f"{where} has {samples} samples{resampled}; {self.name!r} takes exactly {preparation.length}",
-                "length",
+                f"{where} has {counted}; {self.name!r} takes exactly {preparation.length}", "length"
             )
         # The sum of squares is the quicker test, and nearly always enough.
         if not (np.vdot(values, values) <= LARGEST or np.abs(values).max() <= LARGEST):
@@ -119,10 +118,10 @@ class Classifier(Model[Block, Verdicts]):
         ]
 
     def answers(self, verdicts: Verdicts) -> list[dict[str, Any]]:
-        return list(map(self._answer, verdicts.labels, verdicts.probabilities.tolist()))
-
-    def _answer(self, label: str | None, probabilities: list[float]) -> dict[str, Any]:
-        return {"label": label, "probabilities": dict(zip(self.labels, probabilities, strict=True))}
+        return [
+            {"label": label, "probabilities": dict(zip(self.labels, row, strict=True))}
+            for label, row in zip(verdicts.labels, verdicts.probabilities.tolist(), strict=True)
+        ]
 
     def cost(self, item: Block) -> float:
         # Preparing 64,000 samples takes about as long as one full run of the graph.
