@@ -9,9 +9,9 @@ import numpy as np
 from harness import Server, load, table
 
 import signals
-from undula.bundle import GRAPH, Bundle
-from undula.registry import SHIPPED
-from undula.runtime import Runtime
+from undula.core.bundle import GRAPH, Bundle
+from undula.core.runtime import Runtime
+from undula.serving.registry import SHIPPED
 from undula.tasks.classify.model import Details
 
 CORES, SECONDS, COUNT = os.cpu_count(), 4, 1000

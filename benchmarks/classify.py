@@ -16,7 +16,7 @@ from harness import Server, load, megabytes, table
 
 import signals
 from undula.cli.common import load_model
-from undula.registry import SHIPPED
+from undula.serving.registry import SHIPPED
 from undula.tasks.classify.model import Classifier
 
 ROOT = Path(__file__).parents[1]

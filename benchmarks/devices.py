@@ -6,7 +6,7 @@ import sys
 import numpy as np
 from harness import Server, load, table
 
-from undula.runtime import cuda_problem
+from undula.core.runtime import cuda_problem
 
 WAVE = np.sin(np.arange(512) / 20).round(4).tolist()
 REQUESTS = {

@@ -11,9 +11,9 @@ import onnx
 from harness import table
 from onnx import numpy_helper
 
-from undula.bundle import GRAPH, Bundle
-from undula.registry import SHIPPED
-from undula.settings import Settings
+from undula.core.bundle import GRAPH, Bundle
+from undula.serving.registry import SHIPPED
+from undula.serving.settings import Settings
 from undula.tasks.forecast.detectors import TRIGGERS
 from undula.tasks.forecast.model import Forecaster
 from undula_training.forecaster.evaluate import errors_by_steps, fresh_runs, on_runs

@@ -17,8 +17,8 @@ import numpy as np
 import uvloop
 from harness import Server, load, loading, megabytes, peer, table
 
-from undula.bundle import Bundle
-from undula.settings import Settings
+from undula.core.bundle import Bundle
+from undula.serving.settings import Settings
 from undula.tasks.perplexity.model import Scorer, Text
 
 CORES, SECONDS = os.cpu_count(), 8

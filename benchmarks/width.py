@@ -15,10 +15,10 @@ from websockets.sync.client import connect
 import signals
 from helpers import undula
 from undula import Client, tasks
-from undula.bundle import Bundle
-from undula.registry import SHIPPED
-from undula.runtime import Runtime
-from undula.settings import Settings
+from undula.core.bundle import Bundle
+from undula.core.runtime import Runtime
+from undula.serving.registry import SHIPPED
+from undula.serving.settings import Settings
 from undula.tasks.perplexity.model import Text
 
 rng = np.random.default_rng(7)

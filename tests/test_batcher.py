@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from undula.batcher import Batcher
-from undula.errors import Invalid, Overloaded
+from undula.core.errors import Invalid, Overloaded
+from undula.serving.batcher import Batcher
 
 
 class Doubler:

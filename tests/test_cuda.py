@@ -3,7 +3,7 @@ import pytest
 
 import signals
 from helpers import Server
-from undula.runtime import cuda_problem
+from undula.core.runtime import cuda_problem
 
 pytestmark = pytest.mark.skipif(bool(cuda_problem()), reason=f"needs a GPU: {cuda_problem()}")
 

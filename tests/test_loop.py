@@ -5,7 +5,7 @@ import pytest
 import torch
 from pytorch_optimizer import SOAP
 
-from undula.errors import Invalid, UndulaError
+from undula.core.errors import Invalid, UndulaError
 from undula_training.checkpoint import Checkpoint
 from undula_training.export import Graph, to_onnx
 from undula_training.loop import Run, Stage, warm_then_decay

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from helpers import Server, modules_after, undula
-from undula.errors import Invalid
-from undula.settings import Settings
+from undula.core.errors import Invalid
+from undula.serving.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from helpers import Server, free_port, undula, wait_until
-from undula.bundle import Bundle
-from undula.errors import BadBundle
-from undula.registry import SHIPPED
-from undula.runtime import cuda_problem
+from undula.core.bundle import Bundle
+from undula.core.errors import BadBundle
+from undula.core.runtime import cuda_problem
+from undula.serving.registry import SHIPPED
 
 SINE = np.sin(np.linspace(0, 25, 200))
 

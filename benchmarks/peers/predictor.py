@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.bundle import GRAPH, Bundle
-from undula.runtime import Runtime
+from undula.core.bundle import GRAPH, Bundle
+from undula.core.runtime import Runtime
 from undula.tasks.classify.model import Details
 
 

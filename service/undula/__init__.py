@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from undula.errors import UndulaError
+from undula.core.errors import UndulaError
 
 __all__ = ["Client", "UndulaError"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed
 from forecast.streams import Stream, truth
 from helpers import Server, wait_until
 from undula.cli.common import load_model
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.tasks.forecast.detectors import TRIGGERS
 from undula.tasks.forecast.model import Forecaster
 

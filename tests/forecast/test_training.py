@@ -8,7 +8,7 @@ import torch
 
 from forecast.streams import Stream, alarms, truth
 from helpers import Server, undula
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers import Recordings
 from undula_training.forecaster import data, evaluate, recipe
 from undula_training.forecaster.model import Config, Koopman, Step

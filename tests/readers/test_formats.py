@@ -10,7 +10,7 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from undula.errors import Invalid, TooLarge, Unreadable
+from undula.core.errors import Invalid, TooLarge, Unreadable
 from undula.readers import (
     ReadOptions,
     add_arguments,

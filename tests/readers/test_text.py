@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from undula.errors import Invalid, TooLarge, Unreadable
+from undula.core.errors import Invalid, TooLarge, Unreadable
 from undula.readers import ReadOptions, read_signals
 
 VALUES = np.random.default_rng(0).normal(size=(2, 40)).round(4)

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers import ReadOptions, read_recordings, read_signals
 
 N = 60

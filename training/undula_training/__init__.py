@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 
 PACKAGES = {"classify": "classifier", "perplexity": "language", "forecast": "forecaster"}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 
 FORMAT = 1
 NAME = "checkpoint.pt"

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from undula.bundle import GRAPH, Bundle, write_atomically
-from undula.errors import UndulaError
-from undula.model import Model
-from undula.runtime import Runtime
-from undula.settings import Settings
+from undula.core.bundle import GRAPH, Bundle, write_atomically
+from undula.core.errors import UndulaError
+from undula.core.model import Model
+from undula.core.runtime import Runtime
+from undula.serving.settings import Settings
 from undula_training import checkpoint as checkpoints
 from undula_training import part
 from undula_training.checkpoint import Checkpoint

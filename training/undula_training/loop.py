@@ -13,8 +13,8 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from undula.bundle import ensure_free, write_atomically
-from undula.errors import Invalid
+from undula.core.bundle import ensure_free, write_atomically
+from undula.core.errors import Invalid
 from undula_training import checkpoint
 
 UNFINISHED = "unfinished.pt"

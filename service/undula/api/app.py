@@ -20,8 +20,8 @@ from uvicorn.config import STARTUP_FAILURE
 from undula.api import classify, forecast, openapi, perplexity, status, stream, upload, v2
 from undula.api.endpoint import Endpoint
 from undula.api.service import Service
-from undula.errors import UndulaError
-from undula.settings import Settings
+from undula.core.errors import UndulaError
+from undula.serving.settings import Settings
 
 ROUTES = [*classify.ROUTES, *upload.ROUTES, *perplexity.ROUTES, *forecast.ROUTES, *status.ROUTES, *v2.ROUTES]
 CONSOLE = Path(__file__).with_name("console")

@@ -13,7 +13,7 @@ from undula.api.decoding import ABSENT, Decoder, Request, items, one_of
 from undula.api.endpoint import Call, Route
 from undula.api.service import Service
 from undula.api.waveforms import SHORT, flat_list, read_waveform
-from undula.errors import UndulaError
+from undula.core.errors import UndulaError
 from undula.tasks.classify.model import Block, Classifier
 
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Raw
 
-from undula.errors import Invalid, TooLarge, Unreadable
+from undula.core.errors import Invalid, TooLarge, Unreadable
 
 Shape = TypeVar("Shape", bound=msgspec.Struct)
 

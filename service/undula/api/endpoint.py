@@ -16,8 +16,8 @@ from starlette.types import Receive, Scope, Send
 from undula.api import metrics
 from undula.api.clock import TICK_SECONDS
 from undula.api.service import Service
-from undula.errors import Overloaded, TooLarge, TooSlow, UndulaError
-from undula.registry import Kind
+from undula.core.errors import Overloaded, TooLarge, TooSlow, UndulaError
+from undula.serving.registry import Kind
 
 SMALL_BODY = 2**16  # never refused for want of room, so that uploads cannot crowd out small requests
 LEFT = 499

@@ -11,7 +11,7 @@ from undula.api import openapi
 from undula.api.decoding import Decoder, Request, excerpt, items
 from undula.api.endpoint import Call, Reply, Route
 from undula.api.service import Service
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.tasks.forecast.detectors import DEFAULT
 from undula.tasks.forecast.model import Forecaster
 

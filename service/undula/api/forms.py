@@ -13,7 +13,7 @@ from python_multipart.multipart import Field, File
 
 from undula.api import openapi
 from undula.api.endpoint import Call
-from undula.errors import Invalid, Unreadable
+from undula.core.errors import Invalid, Unreadable
 from undula.readers import ReadOptions
 
 Content = TypeVar("Content")

@@ -19,8 +19,8 @@ from prometheus_client import (
     multiprocess,
 )
 
-from undula.batcher import Observer
-from undula.registry import AnyModel
+from undula.serving.batcher import Observer
+from undula.serving.registry import AnyModel
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 60)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)

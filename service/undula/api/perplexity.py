@@ -10,7 +10,7 @@ from undula.api import openapi
 from undula.api.decoding import ABSENT, Decoder, Request, excerpt, is_string, items, one_of
 from undula.api.endpoint import Call, Route
 from undula.api.service import Service
-from undula.errors import Invalid, UndulaError, Unreadable
+from undula.core.errors import Invalid, UndulaError, Unreadable
 from undula.tasks.perplexity.model import Scorer, Token
 
 

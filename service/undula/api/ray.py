@@ -7,7 +7,7 @@ from starlette.types import ASGIApp
 def _create_app() -> ASGIApp:
     # Ray pickles this function to each replica, which then loads the models for itself.
     from undula.api.app import create_app
-    from undula.settings import Settings
+    from undula.serving.settings import Settings
 
     return create_app(Settings.from_environment())
 

@@ -11,10 +11,10 @@ from starlette.types import Scope
 from undula import tasks
 from undula.api import metrics
 from undula.api.clock import Clock
-from undula.bundle import Bundle
-from undula.errors import BadBundle, Unauthorized
-from undula.registry import SHIPPED, AnyModel, Registry
-from undula.settings import Settings
+from undula.core.bundle import Bundle
+from undula.core.errors import BadBundle, Unauthorized
+from undula.serving.registry import SHIPPED, AnyModel, Registry
+from undula.serving.settings import Settings
 
 RELOAD_SECONDS = 0.5
 log = logging.getLogger("undula")

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from undula.api import metrics
 from undula.api.endpoint import Call, Reply, Route
-from undula.errors import Overloaded
+from undula.core.errors import Overloaded
 
 
 async def models(call: Call) -> Any:

@@ -15,7 +15,7 @@ from undula.api import metrics
 from undula.api.decoding import ABSENT, Decoder, excerpt
 from undula.api.forecast import HORIZON, encode, reading
 from undula.api.service import Service
-from undula.errors import Invalid, NotFound, Overloaded, UndulaError, Unreadable
+from undula.core.errors import Invalid, NotFound, Overloaded, UndulaError, Unreadable
 from undula.tasks.forecast.detectors import DEFAULT
 from undula.tasks.forecast.model import Forecaster
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from undula.api.decoding import Decoder
 from undula.api.endpoint import Call, Reply
-from undula.errors import Invalid, Unreadable
+from undula.core.errors import Invalid, Unreadable
 
 HEADER_LENGTH = b"inference-header-content-length"
 NUMBERS = {"FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {

@@ -8,7 +8,7 @@ import numpy as np
 from undula import readers
 from undula.api import forms, openapi
 from undula.api.endpoint import Call, Route
-from undula.errors import TooLarge
+from undula.core.errors import TooLarge
 from undula.readers.sources import Uploaded
 from undula.tasks.classify.model import Classifier
 from undula.tasks.forecast.files import read_for

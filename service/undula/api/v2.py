@@ -15,8 +15,8 @@ from undula.api.perplexity import read_text
 from undula.api.service import Service
 from undula.api.tensors import Inference
 from undula.api.waveforms import read_waveform
-from undula.errors import Invalid, NotFound, TooLarge, UndulaError
-from undula.model import Model
+from undula.core.errors import Invalid, NotFound, TooLarge, UndulaError
+from undula.core.model import Model
 from undula.tasks.classify.model import Block, Classifier
 from undula.tasks.perplexity.model import Scorer
 

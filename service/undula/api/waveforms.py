@@ -10,7 +10,7 @@ from msgspec import Raw
 from numpy.typing import NDArray
 
 from undula.api.decoding import NESTED, excerpt
-from undula.errors import Invalid, TooLarge
+from undula.core.errors import Invalid, TooLarge
 from undula.tasks.classify.model import Classifier
 
 SHORT = 2**20  # bytes; a parser keeps about ten times its longest input, so a longer one gets its own

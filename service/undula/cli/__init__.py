@@ -6,7 +6,7 @@ import shlex
 import sys
 
 from undula.cli import bundles, classify, forecast, perplexity, serve
-from undula.errors import UndulaError
+from undula.core.errors import UndulaError
 
 TRAINING_PACKAGES = {"torch", "onnx", "onnxscript", "pytorch_optimizer", "scipy", "tqdm", "matplotlib"}
 

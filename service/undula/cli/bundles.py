@@ -7,7 +7,7 @@ from undula import readers
 from undula.cli.common import Commands, add_command, positive, print_json
 from undula.cli.forecast import add_every
 from undula.cli.perplexity import add_field
-from undula.settings import Settings
+from undula.serving.settings import Settings
 
 
 def add_commands(commands: Commands) -> None:
@@ -31,7 +31,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def export(arguments: argparse.Namespace) -> None:
-    from undula.bundle import ensure_free, write_atomically
+    from undula.core.bundle import ensure_free, write_atomically
     from undula_training import export
     from undula_training.checkpoint import Checkpoint
 
@@ -46,7 +46,7 @@ def export(arguments: argparse.Namespace) -> None:
 
 def evaluate(arguments: argparse.Namespace) -> None:
     from undula import tasks
-    from undula.registry import SHIPPED, find_bundle
+    from undula.serving.registry import SHIPPED, find_bundle
     from undula_training import part
 
     settings = Settings.from_environment()

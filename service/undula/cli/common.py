@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from undula.settings import Settings
+from undula.serving.settings import Settings
 
 if TYPE_CHECKING:
-    from undula.registry import Kind
+    from undula.serving.registry import Kind
     from undula_training.loop import Run
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -59,7 +59,7 @@ def start_run(arguments: argparse.Namespace) -> "Run":
 
 
 def load_model(kind: "type[Kind]", name: str | None) -> "Kind":
-    from undula.registry import SHIPPED, find_bundle
+    from undula.serving.registry import SHIPPED, find_bundle
 
     settings = Settings.from_environment()
     return kind.load(find_bundle(kind.task, name, Path(settings.models or SHIPPED)), settings)

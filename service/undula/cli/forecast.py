@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from undula import readers
 from undula.cli.common import Commands, add_runner, add_trainer, load_model, positive, print_json, start_run
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 
 if TYPE_CHECKING:
     from undula.tasks.forecast.details import Floats

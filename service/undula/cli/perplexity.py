@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from undula.cli.common import Commands, add_runner, add_trainer, load_model, positive, print_json, start_run
-from undula.errors import Invalid, UndulaError
+from undula.core.errors import Invalid, UndulaError
 
 
 def add_commands(commands: Commands, trainers: Commands) -> None:

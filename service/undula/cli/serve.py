@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import fields
 
 from undula.cli.common import Commands, add_command
-from undula.settings import PREFIX, Settings
+from undula.serving.settings import PREFIX, Settings
 
 SHUTDOWN_SECONDS = 25
 

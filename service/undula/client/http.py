@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from undula.client.results import Classification, Forecast, Result, Score, build, encode, failure
 from undula.client.stream import Stream
-from undula.errors import UndulaError
+from undula.core.errors import UndulaError
 
 
 class Client:

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from undula.errors import UndulaError
+from undula.core.errors import UndulaError
 
 Floats = NDArray[np.float64]
 Result = TypeVar("Result")

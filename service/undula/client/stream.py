@@ -11,7 +11,7 @@ from websockets.exceptions import InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from undula.client.results import Observation, Trajectory, build, encode, failure
-from undula.errors import Overloaded, UndulaError
+from undula.core.errors import Overloaded, UndulaError
 
 CHECKPOINT_EVERY = 64  # messages
 

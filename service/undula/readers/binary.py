@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 
-from undula.errors import Invalid, Unreadable
+from undula.core.errors import Invalid, Unreadable
 from undula.readers.table import Column, Floats, Signal, Table, check_row_count, check_size, check_width
 
 

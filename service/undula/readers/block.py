@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from statistics import median_high
 
-from undula.errors import Invalid, Unreadable
+from undula.core.errors import Invalid, Unreadable
 from undula.readers import words
 from undula.readers.options import ReadOptions
 from undula.readers.text import Dialect, is_number, is_value, numbered, settle_dialect

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers.table import Floats, Integers
 
 WINDOW = 32

@@ -8,7 +8,7 @@ from math import nan
 
 import numpy as np
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers.table import Floats, Kind
 
 DAY = 86400.0

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from undula.errors import Invalid, TooLarge
+from undula.core.errors import Invalid, TooLarge
 from undula.readers import dates
 from undula.readers.block import Block
 from undula.readers.options import ReadOptions

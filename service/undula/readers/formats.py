@@ -1,6 +1,6 @@
 """Choose the reader for some bytes."""
 
-from undula.errors import Invalid, Unreadable
+from undula.core.errors import Invalid, Unreadable
 from undula.readers import binary, rows
 from undula.readers.block import find_block
 from undula.readers.delimited import read_table

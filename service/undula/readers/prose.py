@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from undula.errors import Invalid, UndulaError, Unreadable
+from undula.core.errors import Invalid, UndulaError, Unreadable
 from undula.readers.sources import open_bytes
 
 PART = 2**16  # characters read at a time

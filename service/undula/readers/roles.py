@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers import words
 from undula.readers.clock import regular_steps
 from undula.readers.dates import DAY

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from undula.errors import Invalid, Unreadable
+from undula.core.errors import Invalid, Unreadable
 from undula.readers.block import Block, is_rising
 from undula.readers.options import ReadOptions
 from undula.readers.table import Floats, Signal, check_row_count, check_size, complaint

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers.formats import read_file
 from undula.readers.options import ReadOptions
 from undula.readers.sources import UNLIMITED, about, read_bytes

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from undula.errors import TooLarge, UndulaError, Unreadable
+from undula.core.errors import TooLarge, UndulaError, Unreadable
 
 UNLIMITED = 1 << 48
 GZIP = b"\x1f\x8b"

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.errors import Invalid, TooLarge
+from undula.core.errors import Invalid, TooLarge
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]

@@ -10,7 +10,7 @@ from math import nan
 
 import numpy as np
 
-from undula.errors import Invalid, TooLarge, Unreadable
+from undula.core.errors import Invalid, TooLarge, Unreadable
 from undula.readers.dates import is_moment
 from undula.readers.options import DECIMALS, SEPARATORS, ReadOptions
 from undula.readers.table import MOST_COLUMNS, Integers

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers import words
 from undula.readers.clock import IGNORE_TIME, UnevenTime, measure
 from undula.readers.options import SECONDS, ReadOptions

@@ -3,10 +3,10 @@
 import pkgutil
 from typing import Any
 
-from undula.bundle import Bundle
-from undula.errors import BadBundle
-from undula.model import Model
-from undula.settings import Settings
+from undula.core.bundle import Bundle
+from undula.core.errors import BadBundle
+from undula.core.model import Model
+from undula.serving.settings import Settings
 
 # By name, so that a command imports only the task that it runs.
 TASKS = {

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from undula.readers import Signal
-from undula.settings import Settings
+from undula.serving.settings import Settings
 from undula.tasks.classify.model import Classifier, Details
 from undula.tasks.classify.preparation import Preparation
 from undula_training.checkpoint import Checkpoint

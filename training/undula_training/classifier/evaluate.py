@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from undula import readers
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers import Signal
 from undula.tasks.classify.model import Classifier
 

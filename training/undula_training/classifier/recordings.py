@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers import Signal
-from undula.settings import Settings
+from undula.serving.settings import Settings
 from undula.tasks.classify.model import LARGEST, RATE_TOLERANCE
 from undula.tasks.classify.preparation import Preparation, decimate
 

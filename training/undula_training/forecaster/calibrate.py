@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from undula.bundle import GRAPH, Bundle
-from undula.runtime import Runtime
-from undula.settings import Settings
+from undula.core.bundle import GRAPH, Bundle
+from undula.core.runtime import Runtime
+from undula.serving.settings import Settings
 from undula.tasks.forecast.details import Calibration, Details, Floats, Records
 from undula.tasks.forecast.detectors import DETECTORS
 from undula.tasks.forecast.dynamics import Dynamics

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers import Recordings
 from undula.tasks.forecast.details import Details, Floats
 from undula_training.forecaster.systems import SYSTEMS

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from undula import readers
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.tasks.forecast.details import Floats
 from undula.tasks.forecast.detectors import DEFAULT
 from undula.tasks.forecast.files import read_for

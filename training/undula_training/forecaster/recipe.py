@@ -10,7 +10,7 @@ import torch
 from pytorch_optimizer import SOAP
 from torch import Tensor
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.tasks.forecast.details import Floats, Units
 from undula_training.checkpoint import Checkpoint
 from undula_training.forecaster.calibrate import calibrate

@@ -5,7 +5,7 @@ import math
 from argparse import Namespace
 from typing import Any
 
-from undula.errors import Invalid, UndulaError
+from undula.core.errors import Invalid, UndulaError
 from undula.readers.prose import read_corpus
 from undula.tasks.perplexity.model import Scorer, Text
 

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from pytorch_optimizer import SOAP
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula_training.checkpoint import Checkpoint
 from undula_training.language.data import START, Rows, encode, learn_tokenizer
 from undula_training.language.model import Config, SinTransformer

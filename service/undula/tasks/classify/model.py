@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.bundle import Bundle
-from undula.errors import Invalid, TooLarge, UndulaError
-from undula.model import Model
-from undula.runtime import Runtime
-from undula.settings import Settings
+from undula.core.bundle import Bundle
+from undula.core.errors import Invalid, TooLarge, UndulaError
+from undula.core.model import Model
+from undula.core.runtime import Runtime
+from undula.serving.settings import Settings
 from undula.tasks.classify.preparation import Preparation, Waveforms, decimate
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.tasks.forecast.details import Floats, Records
 
 WINDOW = 10

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.runtime import Runtime
+from undula.core.runtime import Runtime
 from undula.tasks.forecast.details import Calibration, Details, Flags, Floats, Records, Units
 from undula.tasks.forecast.detectors import ALARM, TRIGGERS, watching
 

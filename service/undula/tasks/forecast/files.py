@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.readers import ReadOptions, Recordings, read_recordings
 from undula.readers.sources import Uploaded
 from undula.tasks.forecast.model import Forecaster

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from undula.bundle import Bundle
-from undula.errors import BadBundle, Invalid
-from undula.model import Model
-from undula.runtime import Runtime
-from undula.settings import Settings
+from undula.core.bundle import Bundle
+from undula.core.errors import BadBundle, Invalid
+from undula.core.model import Model
+from undula.core.runtime import Runtime
+from undula.serving.settings import Settings
 from undula.tasks.forecast.details import Details, Floats
 from undula.tasks.forecast.detectors import DEFAULT, TRIGGERS
 from undula.tasks.forecast.dynamics import Dynamics

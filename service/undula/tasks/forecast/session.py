@@ -9,7 +9,7 @@ from typing import Any, NewType
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 from undula.tasks.forecast import detectors
 from undula.tasks.forecast.details import Details, Records
 

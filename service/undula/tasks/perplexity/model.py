@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from undula.bundle import Bundle
-from undula.errors import Invalid, TooLarge, UndulaError
-from undula.model import Model
-from undula.runtime import Runtime
-from undula.settings import Settings
+from undula.core.bundle import Bundle
+from undula.core.errors import Invalid, TooLarge, UndulaError
+from undula.core.model import Model
+from undula.core.runtime import Runtime
+from undula.serving.settings import Settings
 from undula.tasks.perplexity.chunks import chunks
 
 RUN_TOKENS = 8  # one more run of the graph costs about what this many tokens do

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from undula.errors import BadBundle, Invalid
+from undula.core.errors import BadBundle, Invalid
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -8,9 +8,9 @@ from time import monotonic
 from typing import Any, TypeVar, cast
 
 import undula_models
-from undula.bundle import MANIFEST, Bundle
-from undula.errors import BadBundle, Invalid, NotFound, UndulaError
-from undula.model import Model
+from undula.core.bundle import MANIFEST, Bundle
+from undula.core.errors import BadBundle, Invalid, NotFound, UndulaError
+from undula.core.model import Model
 
 SHIPPED = Path(undula_models.__file__).parent
 GRACE_SECONDS = 2.0  # a folder that is replaced is gone for a moment

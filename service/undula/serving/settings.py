@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from undula.errors import Invalid
+from undula.core.errors import Invalid
 
 MIB = 2**20
 PREFIX = "UNDULA_"

@@ -12,7 +12,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from undula.errors import DeviceUnavailable
+from undula.core.errors import DeviceUnavailable
 
 # onnxruntime reports usage to its maker unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from undula.errors import Overloaded, UndulaError
+from undula.core.errors import Overloaded, UndulaError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

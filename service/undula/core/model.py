@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Self
 
-from undula.batcher import Batcher, Item, Result
-from undula.bundle import GRAPH, Bundle
-from undula.errors import BadBundle, DeviceUnavailable, UndulaError
-from undula.runtime import Runtime, usable_cores
-from undula.settings import Settings
+from undula.core.bundle import GRAPH, Bundle
+from undula.core.errors import BadBundle, DeviceUnavailable, UndulaError
+from undula.core.runtime import Runtime, usable_cores
+from undula.serving.batcher import Batcher, Item, Result
+from undula.serving.settings import Settings
 
 log = logging.getLogger("undula")
 
