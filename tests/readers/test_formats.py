@@ -10,11 +10,10 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from undula.cli.reading import add_arguments, from_arguments
 from undula.core.errors import Invalid, TooLarge, Unreadable
 from undula.readers import (
     ReadOptions,
-    add_arguments,
-    from_arguments,
     from_query,
     open_bytes,
     read_labelled,

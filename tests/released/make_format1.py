@@ -46,22 +46,7 @@ config = replace(preset.config, width=8, hidden=8, stem_hidden=16, prototypes=4)
 preset = replace(preset, config=config, fresh=2048, epochs=2, passes=20, validation=256)
 make("shapes", Classifier, lambda run: classifier.train(run, preset))
 
-words = [
-    "the",
-    "a",
-    "tide",
-    "wind",
-    "boat",
-    "turned",
-    "rose",
-    "fell",
-    "before",
-    "after",
-    "dawn",
-    "dusk",
-    "and",
-    "slowly",
-]
+words = "the,a,tide,wind,boat,turned,rose,fell,before,after,dawn,dusk,and,slowly".split(",")  # noqa: SIM905
 text = "".join(" ".join(rng.choice(words, 8)).capitalize() + ".\n" for _ in range(300))
 preset = language.PRESETS["default"]
 config = replace(preset.config, width=16, heads=2, layers=1, hidden=16, context=32, vocabulary=300)

@@ -21,8 +21,10 @@ def assert_holds(answer, pinned, where="answer"):
         assert len(answer) == len(pinned), where
         for index, pair in enumerate(zip(answer, pinned, strict=True)):
             assert_holds(*pair, f"{where}[{index}]")
-    else:
+    elif isinstance(pinned, float):
         assert answer == pytest.approx(pinned, rel=1e-4, abs=1e-4), where
+    else:
+        assert answer == pinned, where
 
 
 def assert_answers_hold(server, model):

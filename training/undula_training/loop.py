@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ class Stage:
     """One optimisation. It ends after `steps` or `seconds`, or early, and keeps its best weights."""
 
     name: str
-    loss: Callable[[np.random.Generator, int], torch.Tensor]  # of one batch, given the step
+    # Of one batch, given the step; or its terms in turn, where the whole would not fit in memory.
+    loss: Callable[[np.random.Generator, int], torch.Tensor | Iterator[torch.Tensor]]
     validate: Callable[[], float]  # lower is better
     optimizer: torch.optim.Optimizer
     steps: int
@@ -138,12 +139,15 @@ class Run:
         network.zero_grad()
         with torch.autocast(self.device.type, torch.bfloat16, stage.bfloat16 and has_bfloat16(self.device)):
             loss = stage.loss(rng, progress.step)
-        loss.backward()
+        total = 0.0
+        for term in [loss] if isinstance(loss, torch.Tensor) else loss:
+            term.backward()
+            total += term.item()
         if nn.utils.clip_grad_norm_(network.parameters(), stage.clip).isfinite():
             stage.optimizer.step()
         progress.step += 1
         progress.seconds += time.monotonic() - started
-        return loss.item()
+        return total
 
     def _save(self, network: nn.Module, stage: Stage) -> None:
         record = {

@@ -6,7 +6,7 @@ import shlex
 import sys
 
 from undula.cli import bundles, classify, forecast, perplexity, serve
-from undula.core.errors import UndulaError
+from undula.core.errors import ON_COMMAND_LINE, UndulaError
 
 TRAINING_PACKAGES = {"torch", "onnx", "onnxscript", "pytorch_optimizer", "scipy", "tqdm", "matplotlib"}
 
@@ -29,6 +29,7 @@ def main(argv: list[str] | None = None) -> None:
     arguments.command = shlex.join(
         ["undula", *(word for word in argv if word not in ("--resume", "--overwrite"))]
     )
+    ON_COMMAND_LINE.set(arguments.run is not serve.serve)  # a server's callers type no flags
     try:
         arguments.run(arguments)
         sys.stdout.flush()

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from undula import readers
+from undula.cli import reading
 from undula.cli.common import Commands, add_command, positive, print_json
 from undula.cli.forecast import add_every
 from undula.cli.perplexity import add_field
@@ -27,7 +27,7 @@ def add_commands(commands: Commands) -> None:
     add_field(command)
     command.add_argument("--horizon", type=positive(int), metavar="N", help="a forecaster's (default: 100)")
     add_every(command)
-    readers.add_arguments(command)
+    reading.add_arguments(command)
 
 
 def export(arguments: argparse.Namespace) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from undula import readers
+from undula.cli import reading
 from undula.cli.common import Commands, add_runner, add_trainer, load_model, positive, print_json, start_run
 from undula.core.errors import Invalid
 
@@ -19,7 +20,7 @@ def add_commands(commands: Commands, trainers: Commands) -> None:
     command.add_argument(
         "file", type=Path, metavar="FILE", help="delimited text, .npy, WAV, or UCR .tsv or .ts"
     )
-    readers.add_arguments(command)
+    reading.add_arguments(command)
 
     command = add_trainer(trainers, "classifier", "train a three-enzyme waveform classifier", train)
     data = "a folder for each class, or a UCR file (default: the built-in shapes)"
@@ -29,7 +30,7 @@ def add_commands(commands: Commands, trainers: Commands) -> None:
     )
     command.add_argument("--preset", choices=["default", "paper"], help="for the built-in shapes")
     command.add_argument("--minutes", type=positive(float), help="a time budget, for the built-in shapes")
-    readers.add_arguments(command)
+    reading.add_arguments(command)
 
 
 def classify(arguments: argparse.Namespace) -> None:
@@ -42,7 +43,7 @@ def classify(arguments: argparse.Namespace) -> None:
     signals = readers.read_signals(
         readers.read_bytes(arguments.file),
         str(arguments.file),
-        readers.from_arguments(arguments),
+        reading.from_arguments(arguments),
         channels=model.preparation.channels,
         limit=UNLIMITED,
     )
@@ -92,6 +93,6 @@ def _on_shapes(run: "Run", arguments: argparse.Namespace) -> dict[str, Any]:
 def _on_recordings(run: "Run", arguments: argparse.Namespace) -> dict[str, Any]:
     from undula_training.classifier import bank_recipe
 
-    options = readers.from_arguments(arguments)
+    options = reading.from_arguments(arguments)
     validation = readers.read_labelled(arguments.validation, options) if arguments.validation else None
     return bank_recipe.train_and_publish(run, readers.read_labelled(arguments.data, options), validation)

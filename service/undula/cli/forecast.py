@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from undula import readers
+from undula.cli import reading
 from undula.cli.common import Commands, add_runner, add_trainer, load_model, positive, print_json, start_run
 from undula.core.errors import Invalid
 
@@ -25,7 +26,7 @@ def add_commands(commands: Commands, trainers: Commands) -> None:
     command.add_argument("--trigger", default="cusum", help="what decides to re-encode (default: cusum)")
     command.add_argument("--plot", type=Path, metavar="IMAGE", help="draw the history and the forecast")
     add_every(command)
-    readers.add_arguments(command)
+    reading.add_arguments(command)
 
     command = add_trainer(trainers, "forecaster", "train a Koopman forecaster", train)
     command.add_argument(
@@ -38,7 +39,7 @@ def add_commands(commands: Commands, trainers: Commands) -> None:
         "--delays", type=positive(int), metavar="N", help="readings to a state (default: chosen)"
     )
     add_every(command)
-    readers.add_arguments(command)
+    reading.add_arguments(command)
 
 
 def add_every(command: argparse.ArgumentParser) -> None:
@@ -52,7 +53,7 @@ def forecast(arguments: argparse.Namespace) -> None:
     from undula.tasks.forecast.model import Forecaster
 
     model = load_model(Forecaster, arguments.model)
-    recordings = read_for(model, [arguments.file], readers.from_arguments(arguments), arguments.every)
+    recordings = read_for(model, [arguments.file], reading.from_arguments(arguments), arguments.every)
     # Steps count from the first of these. The filter has long forgotten any reading before them.
     history = recordings.segments[-1][-model.settings.max_observations :]
     answer = asyncio.run(model.forecast(history, arguments.horizon, arguments.trigger))
@@ -102,7 +103,7 @@ def train(arguments: argparse.Namespace) -> None:
     if arguments.system:
         material = data.simulated(arguments.system, max(phase.length for phase in preset.phases), run.seed)
     else:
-        recordings = readers.read_recordings(arguments.data, readers.from_arguments(arguments), every=every)
+        recordings = readers.read_recordings(arguments.data, reading.from_arguments(arguments), every=every)
         material = data.recorded(recordings, every)
         preset = recipe.RECORDED if arguments.preset == "default" else preset
         if (steps := data.steps_to_change(material)) > SLOW_STEPS:

@@ -1,5 +1,14 @@
 """Every failure that a caller can cause, each with its HTTP status and a stable code."""
 
+from contextvars import ContextVar
+
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+
+
+def option(name: str) -> str:
+    """An option as the caller would type it: `time_unit` in Python and over HTTP, and --time-unit in a shell."""
+    return "--" + name.replace("_", "-") if ON_COMMAND_LINE.get() else f"`{name}`"
+
 
 class UndulaError(Exception):
     """The message says what was wrong, where, and what is expected."""

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from undula.readers.options import ReadOptions, add_arguments, from_arguments, from_query
+from undula.readers.options import ReadOptions, from_query
 from undula.readers.sources import open_bytes, read_bytes
 
 __all__ = [
@@ -11,8 +11,6 @@ __all__ = [
     "Recordings",
     "Signal",
     "TimeColumn",
-    "add_arguments",
-    "from_arguments",
     "from_query",
     "open_bytes",
     "read_bytes",

@@ -1,6 +1,5 @@
 """The options that settle what a file leaves open, as flags and as query parameters."""
 
-from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -49,17 +48,6 @@ class ReadOptions:
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise Invalid(f"{_flag(name)} is {value!r}; expected one of {', '.join(choices)}")
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("reading files (each is worked out from the file unless given)")
-    for name, text in HELP.items():
-        metavar = None if name in CHOICES else "N" if name.endswith("_line") else name.split("_")[-1].upper()
-        group.add_argument(_flag(name), choices=CHOICES.get(name), metavar=metavar, help=text)
-
-
-def from_arguments(namespace: Namespace) -> ReadOptions:
-    return from_query({name: text for name in HELP if (text := getattr(namespace, name)) is not None})
 
 
 def from_query(query: Mapping[str, str]) -> ReadOptions:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from undula import readers
+from undula.cli import reading
 from undula.core.errors import Invalid
 from undula.readers import Signal
 from undula.tasks.classify.model import Classifier
@@ -58,7 +59,7 @@ def fresh_shapes(labels: list[str], count: int = 2000) -> list[Signal]:
 
 
 def from_arguments(model: Classifier, arguments: Namespace) -> dict[str, Any]:
-    options = readers.from_arguments(arguments)
+    options = reading.from_arguments(arguments)
     signals = [signal for path in arguments.data for signal in readers.read_labelled(path, options)]
     scores = measure(model, signals or fresh_shapes(model.labels))
     if arguments.plot:

@@ -25,6 +25,8 @@ class Config:
     stem_hidden: int = 128
     prototypes: int = 64
     norm_first: bool = True
+    dropout: float = 0.0
+    stock_start: bool = False  # the layers start as those of torch's own TransformerEncoder do
     # If given, one more logit means "none of these": for each class, how much of that takes its label away.
     none_limits: tuple[float, ...] = ()
 
@@ -54,17 +56,27 @@ class Layer(nn.Module):
         self.out = nn.Linear(config.width, config.width)
         self.mlp = mlp(config.width, config.hidden, config.width)
         self.first, self.second = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
+        self.dropout = nn.Dropout(config.dropout)
+        if config.stock_start:
+            nn.init.xavier_uniform_(self.qkv.weight)
+            nn.init.zeros_(self.qkv.bias)
+            nn.init.zeros_(self.out.bias)
 
     def attend(self, h: Tensor) -> Tensor:
         q, k, v = self.qkv(h).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).chunk(3, dim=1)
-        return self.out.forward(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout.p * self.training)
+        return self.dropout.forward(self.out(mixed.transpose(1, 2).flatten(2)))
+
+    def feed_forward(self, h: Tensor) -> Tensor:
+        up, activation, down = self.mlp
+        return self.dropout.forward(down(self.dropout(activation(up(h)))))
 
     def forward(self, h: Tensor) -> Tensor:
         if self.norm_first:
             h = h + self.attend(self.first(h))
-            return torch.add(h, self.mlp(self.second(h)))
+            return h + self.feed_forward(self.second(h))
         h = self.first(h + self.attend(h))
-        return self.second.forward(h + self.mlp(h))
+        return self.second.forward(h + self.feed_forward(h))
 
 
 class Memory(nn.Module):
@@ -102,6 +114,9 @@ class ThreeEnzyme(nn.Module):
         angles = torch.arange(self.stem.tokens)[:, None] * 1e4 ** -(torch.arange(0, width, 2) / width)
         self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1))
         self.transformer = nn.Sequential(*(Layer(config) for _ in range(config.layers)))
+        if config.stock_start:
+            for layer in self.transformer:
+                layer.load_state_dict(self.transformer[0].state_dict())
         self.memory = Memory(config)
         self.gate = mlp(3 * config.channels, 32, width, nn.Tanh)
         self.head = nn.Linear(width, config.classes + bool(config.none_limits))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 
 import msgspec
@@ -36,7 +36,6 @@ class Preset:
     minutes: float = math.inf
     goal: float = -math.inf
     clip: float = 1.0
-    bfloat16: bool = False
 
 
 # A square of a few periods differs little from uneven switching, so a doubt must be greater to count against it.
@@ -56,7 +55,8 @@ PRESETS = {
         validation=16_384,
     ),
     "paper": Preset(
-        Config(len(shapes.PAPER), width=128, heads=8, layers=4, hidden=512, norm_first=False),
+        # The paper gives no feed-forward width. This one makes its 1.2 million parameters.
+        Config(len(shapes.PAPER), 128, 8, 4, hidden=832, norm_first=False, dropout=0.1, stock_start=True),
         Details(list(shapes.PAPER), Preparation("standard", "resample", 512, clip=10.0), rows=1),
         shapes.draw_paper,
         torch.optim.AdamW,
@@ -69,7 +69,6 @@ PRESETS = {
         validation=2000,
         goal=0.0,
         clip=math.inf,
-        bfloat16=True,
     ),
 }
 
@@ -85,17 +84,21 @@ def train(run: Run, preset: Preset) -> Checkpoint:
         waves, labels = zip(*pairs, strict=True)
         return torch.from_numpy(np.concatenate(waves)).to(run.device), torch.tensor(labels, device=run.device)
 
+    # A few at a time, which keeps a large network's activations in the cache.
+    at_once = preset.details.rows**2 if run.device.type == "cpu" else 512
+
     def logits(x: Tensor) -> Tensor:
-        # A few at a time, which keeps a large network's activations in the cache.
-        parts = x.split(8 * preset.details.rows if run.device.type == "cpu" else 512)
-        return torch.cat([network.logits(network.stem(part)[0], statistics(part)) for part in parts])
+        return torch.cat(
+            [network.logits(network.stem(part)[0], statistics(part)) for part in x.split(at_once)]
+        )
 
     batches = preset.fresh // preset.batch
 
-    def loss(rng: np.random.Generator, step: int) -> Tensor:
+    def loss(rng: np.random.Generator, step: int) -> Iterator[Tensor]:
         x, y = draw(1 + step // (batches * preset.passes), preset.fresh)
         rows = slice(step % batches * preset.batch, (step % batches + 1) * preset.batch)
-        return F.cross_entropy(logits(x[rows]), y[rows])
+        for part, labels in zip(x[rows].split(at_once), y[rows].split(at_once), strict=True):
+            yield F.cross_entropy(logits(part), labels, reduction="sum") / preset.batch
 
     waves, labels = draw(0, preset.validation)
     stage = Stage(
@@ -110,7 +113,6 @@ def train(run: Run, preset: Preset) -> Checkpoint:
         patience=10,
         goal=preset.goal,
         clip=preset.clip,
-        bfloat16=preset.bfloat16,
     )
     run.fit(network, stage)
     details = msgspec.to_builtins(preset.details)

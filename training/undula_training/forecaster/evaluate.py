@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from undula import readers
+from undula.cli import reading
 from undula.core.errors import Invalid
 from undula.tasks.forecast.details import Floats
 from undula.tasks.forecast.detectors import DEFAULT
@@ -106,7 +106,7 @@ def on_recordings(
 
 def from_arguments(model: Forecaster, arguments: Namespace) -> dict[str, Any]:
     if arguments.data:
-        recordings = read_for(model, arguments.data, readers.from_arguments(arguments), arguments.every)
+        recordings = read_for(model, arguments.data, reading.from_arguments(arguments), arguments.every)
         return on_recordings(model, recordings.segments, arguments.horizon or HORIZONS[-1])
     if model.details.system not in SYSTEMS:
         raise Invalid(f"{model.name!r} was trained on recordings; give a file after the bundle")
