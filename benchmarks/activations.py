@@ -3,7 +3,6 @@
 python benchmarks/activations.py data/text/wikitext-2 bundles/activations
 """
 
-import asyncio
 import math
 import sys
 from pathlib import Path
@@ -14,18 +13,17 @@ from harness import table
 from helpers import undula
 from undula.cli.common import load_model
 from undula.readers.prose import read_corpus
-from undula.tasks.perplexity.model import Scorer, Text
+from undula.tasks.perplexity.model import Scorer
 
 EPOCHS = 0.15
 POSITIONS = [(1, 50), (51, 100), (101, 256)]
 
 
-async def perplexities(model, text):
+def perplexities(model, text):
     """Per word over all, and per token by position in the paragraph. Each paragraph is scored from its start."""
-    paragraphs = (Text("", [line]) for line in text.splitlines(keepends=True))
     scores = [
-        [token.log_probability for token in result["tokens"]]
-        async for result in model.score(paragraphs, True)
+        [token.log_probability for token in result.tokens]
+        for result in model.perplexity_many(text.splitlines(keepends=True), per_token=True)
     ]
     by_position = [np.mean([s for row in scores for s in row[first - 1 : last]]) for first, last in POSITIONS]
     return [
@@ -41,7 +39,7 @@ def row(data, out, activation):
             options = ["--activation", activation, "--seed", seed, "--epochs", EPOCHS, "--minutes", 60]
             undula("train", "language", data / "wiki.train.tokens.gz", *options, "--out", bundle)
         model, test = load_model(Scorer, str(bundle)), read_corpus([data / "wiki.test.tokens.gz"])
-        results.append(asyncio.run(perplexities(model, test)))
+        results.append(perplexities(model, test))
     return activation, *(
         f"{np.mean(runs):.1f} ± {np.std(runs, ddof=1):.1f}" for runs in np.transpose(results)
     )

@@ -9,9 +9,8 @@ import numpy as np
 from harness import Server, load, table
 
 import signals
-from undula.core.bundle import GRAPH, Bundle
+from undula.core.bundle import GRAPH, SHIPPED, Bundle
 from undula.core.runtime import Runtime
-from undula.serving.registry import SHIPPED
 from undula.tasks.classify.model import Details
 
 CORES, SECONDS, COUNT = os.cpu_count(), 4, 1000
@@ -25,7 +24,7 @@ def alone(waves):
     def run(deadline):
         done = 0
         while time.perf_counter() < deadline:
-            done += len(runtime.run({"waveforms": x})[0])
+            done += len(runtime.run({"waveforms": x})["novelty"])
         return done
 
     with ThreadPoolExecutor(CORES) as pool:

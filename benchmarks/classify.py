@@ -16,7 +16,7 @@ from harness import Server, load, megabytes, table
 
 import signals
 from undula.cli.common import load_model
-from undula.serving.registry import SHIPPED
+from undula.core.bundle import SHIPPED
 from undula.tasks.classify.model import Classifier
 
 ROOT = Path(__file__).parents[1]
@@ -44,7 +44,7 @@ def start(name, settings, bundle):
     python = ROOT / f".venv-{name}/bin/python"
     if not (done := python.parents[1] / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-        packages = [*PEERS[name][0].split(), "msgspec", "numpy", "onnxruntime"]
+        packages = [*PEERS[name][0].split(), "msgspec", "pydantic", "numpy", "onnxruntime"]
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         done.touch()
     env = {"BUNDLE": str(bundle.resolve()), "PYTHONPATH": str(ROOT / "service"), "OPENBLAS_NUM_THREADS": "1"}

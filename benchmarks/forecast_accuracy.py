@@ -11,8 +11,7 @@ import onnx
 from harness import table
 from onnx import numpy_helper
 
-from undula.core.bundle import GRAPH, Bundle
-from undula.serving.registry import SHIPPED
+from undula.core.bundle import GRAPH, SHIPPED, Bundle
 from undula.serving.settings import Settings
 from undula.tasks.forecast.detectors import TRIGGERS
 from undula.tasks.forecast.model import Forecaster

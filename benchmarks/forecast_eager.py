@@ -12,8 +12,7 @@ import uvicorn
 from fastapi import FastAPI, WebSocket
 from onnx import numpy_helper
 
-from undula.core.bundle import GRAPH, Bundle
-from undula.serving.registry import SHIPPED
+from undula.core.bundle import GRAPH, SHIPPED, Bundle
 from undula.tasks.forecast.details import Details, Units
 from undula_training.forecaster.model import Config, Koopman, Step
 

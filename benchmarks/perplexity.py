@@ -17,9 +17,8 @@ import numpy as np
 import uvloop
 from harness import Server, load, loading, megabytes, peer, table
 
-from undula.core.bundle import Bundle
-from undula.serving.settings import Settings
-from undula.tasks.perplexity.model import Scorer, Text
+import undula
+from undula.tasks.perplexity.model import Text
 
 CORES, SECONDS = os.cpu_count(), 8
 
@@ -54,7 +53,7 @@ def alone(model, texts):
 
 
 def throughput(bundle, text):
-    model, rng = Scorer.load(Bundle.read(bundle), Settings(threads=1)), random.Random(0)
+    model, rng = undula.load(bundle, threads=1), random.Random(0)
     ids = model.tokenizer.encode(text[:400_000]).ids
     starts = [(rng.randrange(len(ids) - 2000), round(5 * 400 ** rng.random())) for _ in range(200)]
     loads = {

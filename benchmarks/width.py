@@ -1,6 +1,5 @@
 """Every feature through every interface, at three sizes, beside the time spent in onnxruntime for it."""
 
-import asyncio
 import json
 import statistics
 import tempfile
@@ -14,12 +13,8 @@ from websockets.sync.client import connect
 
 import signals
 from helpers import undula
-from undula import Client, tasks
-from undula.core.bundle import Bundle
+from undula import Client, load
 from undula.core.runtime import Runtime
-from undula.serving.registry import SHIPPED
-from undula.serving.settings import Settings
-from undula.tasks.perplexity.model import Text
 
 rng = np.random.default_rng(7)
 PROSE = (Path(__file__).parents[1] / "LICENSE").read_text().split()
@@ -40,9 +35,9 @@ def floor(name, work):
     """Records the runs of the graph that `work` makes, and times them with nothing in between."""
     calls, run = [], Runtime.run
     Runtime.run = lambda *call: calls.append(call) or run(*call)
-    model = tasks.load(Bundle.read(SHIPPED / name), Settings())
+    model = load(name)
     calls.clear()
-    asyncio.run(work(model))
+    work(model)
     Runtime.run = run
     assert calls
     return timed(lambda: [run(*call) for call in calls])
@@ -50,7 +45,7 @@ def floor(name, work):
 
 def poster(client, path, **fields):
     body = json.dumps(fields, default=np.ndarray.tolist).encode()
-    return lambda: client._request("POST", path, body=body)
+    return lambda: client._request(dict, "POST", path, body=body)
 
 
 def infer(server, model, name, values, datatype):
@@ -65,7 +60,7 @@ def classify(server, client, file, count, length):
         [signals.shape(rng, label, length) for label in rng.choice(signals.PERIODIC, count)]
     ).round(5)
     np.savetxt(file, waves.T, "%g", ",", header=",".join(f"CH{at}" for at in range(count)), comments="")
-    return floor("waveforms", lambda model: model.classify([model.check(waves[:, None], "")])), {
+    return floor("waveforms", lambda model: model.classify_many(waves)), {
         "REST": poster(
             client, "/classify", **({"waveforms": waves} if count > 1 else {"waveform": waves[0]})
         ),
@@ -80,10 +75,7 @@ def perplexity(server, client, file, count, words):
     texts = [" ".join(rng.choice(PROSE, words)) for _ in range(count)]
     file.write_text("\n".join(texts))
 
-    async def work(model):
-        return [result async for result in model.score(Text("", [text]) for text in texts)]
-
-    return floor("english", work), {
+    return floor("english", lambda model: model.perplexity_many(texts)), {
         "REST": poster(client, "/perplexity", **({"texts": texts} if count > 1 else {"text": texts[0]})),
         "Client": lambda: client.perplexity_many(texts),
         "v2": infer(server, "english", "texts", np.array(texts, object), "BYTES"),
@@ -104,7 +96,7 @@ def forecast(server, client, file, count, horizon):
             socket.recv()
             return timed(lambda: socket.send(message) or socket.recv())
 
-    return floor("repressilator", lambda model: model.forecast(rows, horizon)), {
+    return floor("repressilator", lambda model: model.forecast(rows, horizon=horizon)), {
         "REST": poster(client, "/forecast", model="repressilator", observations=rows, horizon=horizon),
         "Client": lambda: client.forecast(rows, "repressilator", horizon=horizon),
         "CLI": lambda: undula("forecast", file, "--model", "repressilator", "--horizon", horizon),

@@ -6,16 +6,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from undula.core.errors import Invalid, Overloaded
+from undula.core.model import Model, Observer
+from undula.core.work import Pace
 from undula.serving.batcher import Batcher
 
 
-class Doubler:
+class Doubler(Model):
     """Doubles numbers, fails on negative ones, and waits while `gate` is shut."""
 
+    example = describe = None
+
     def __init__(self, max_queue=100, max_queue_seconds=100, cost=0.1):
-        self.batches, self.gate = [], threading.Event()
+        self.batches, self.gate, self.item_cost = [], threading.Event(), cost
         self.gate.set()
-        self.batcher = Batcher(self.run, lambda item: cost, max_queue, max_queue_seconds)
+        self.pace, self.observer = Pace(), Observer()
+        self.batcher = Batcher(self, max_queue, max_queue_seconds)
+
+    def cost(self, item):
+        return self.item_cost
 
     def run(self, items):
         self.gate.wait(30)
@@ -23,6 +31,11 @@ class Doubler:
         if min(items) < 0:
             raise ValueError("negative")
         return [2 * item for item in items]
+
+    def doubling(self, items):
+        results = []
+        yield from self.each(items, results.append)
+        return results
 
 
 def test_whatever_is_waiting_runs_as_one_batch():
@@ -53,26 +66,45 @@ def test_callers_that_left_are_dropped_and_the_batcher_lives_on():
         model.gate.set()
         return await model.batcher.submit([3])
 
-    model = Doubler()
+    model = Doubler(cost=1)
     assert asyncio.run(main()) == [6]
     assert model.batches == [[1], [3]]
 
 
+def test_a_loop_that_ends_while_a_batch_runs_leaves_the_model_usable():
+    async def leave():
+        model.batcher.submit([1])
+        await asyncio.sleep(0)
+
+    async def ask():
+        return await asyncio.wait_for(model.batcher.submit([2]), 30)
+
+    model = Doubler(cost=1)
+    model.gate.clear()
+    asyncio.run(leave())
+    model.gate.set()
+    assert asyncio.run(ask()) == [4]
+
+
 @pytest.mark.parametrize("limit", [{"max_queue": 2}, {"max_queue_seconds": 0.003}])
-def test_a_full_queue_refuses_new_work_but_not_work_under_way(limit):
+def test_requests_fill_the_queue_and_sessions_do_not(limit):
     async def main():
-        waiting = [batcher.submit([1]), batcher.submit([2])]
+        waiting = [batcher.submit([n], counted=False) for n in range(9)]
+        batcher.check_room()
+        waiting += batcher.submit([9]), batcher.submit([10])
         with pytest.raises(Overloaded):
-            batcher.submit([3])
-        return await asyncio.gather(*waiting, batcher.submit([4], admitted=True)), await batcher.submit([5])
+            batcher.check_room()
+        results = await asyncio.gather(*waiting)
+        batcher.check_room()
+        return results
 
     batcher = Doubler(**limit).batcher
-    assert asyncio.run(main()) == ([[2], [4], [8]], [10])
+    assert asyncio.run(main()) == [[2 * n] for n in range(11)]
 
 
 def test_a_short_request_does_not_wait_for_all_of_a_long_one():
     async def main():
-        long = asyncio.create_task(collect(model.batcher, range(1, 5000)))
+        long = asyncio.create_task(model.batcher.converse(model.doubling(range(1, 5000))))
         await asyncio.sleep(0)
         await model.batcher.submit([0])
         assert not long.done()
@@ -82,16 +114,15 @@ def test_a_short_request_does_not_wait_for_all_of_a_long_one():
     asyncio.run(main())
 
 
-async def collect(batcher, items):
-    return [result async for result in batcher.map(items)]
-
-
 @given(st.lists(st.lists(st.integers(0, 99) | st.just(Invalid("bad")), max_size=40), max_size=6))
-def test_every_caller_gets_its_own_results_in_order(requests):
+def test_every_driver_gives_each_caller_its_own_results_in_order(requests):
     async def main():
-        batcher = Doubler().batcher
-        return await asyncio.gather(*(collect(batcher, items) for items in requests))
+        return await asyncio.gather(*(model.batcher.converse(model.doubling(items)) for items in requests))
 
-    assert asyncio.run(main()) == [
-        [n if isinstance(n, Invalid) else 2 * n for n in items] for items in requests
-    ]
+    model, expected = (
+        Doubler(),
+        [[n if isinstance(n, Invalid) else 2 * n for n in items] for items in requests],
+    )
+    assert asyncio.run(main()) == expected
+    assert [model.finish(model.doubling(items)) for items in requests] == expected
+    assert Doubler().finish_all([model.doubling(items) for items in requests]) == expected

@@ -8,7 +8,7 @@ import pytest
 
 from helpers import Server, free_port, modules_after, wait_until
 from undula import Client, UndulaError
-from undula.serving.registry import SHIPPED
+from undula.core.bundle import SHIPPED
 
 SINE = np.sin(np.linspace(0, 25, 400))
 

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from helpers import Server, free_port, undula, wait_until
-from undula.core.bundle import Bundle
+from undula.core.bundle import SHIPPED, Bundle
 from undula.core.errors import BadBundle
 from undula.core.runtime import cuda_problem
-from undula.serving.registry import SHIPPED
 
 SINE = np.sin(np.linspace(0, 25, 200))
 
@@ -29,10 +28,11 @@ def relabelled(first):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 2, "files": None}, "has format 2"),
+        ({"format": 3, "files": None}, "has format 3"),
         ({"files": {"model.onnx": "0" * 64}}, "model.onnx does not match"),
         ({"files": {"gone.onnx": ""}}, "cannot read gone.onnx"),
         ({"files": {"../model.onnx": ""}}, "not a plain file name"),
+        ({"colour": 1}, "`colour` is unknown to this Undula"),
         ({"task": None}, "damaged manifest.json"),
     ],
 )

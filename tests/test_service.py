@@ -46,7 +46,7 @@ def test_every_example_in_the_docs_works(server):
 @pytest.mark.parametrize(("path", "status"), [("/nothing", 404), ("/classify", 405)])
 def test_a_wrong_route_gets_the_usual_error(server, path, status):
     response = server.http.get(path)
-    assert (response.status_code, set(response.json())) == (status, {"error", "code"})
+    assert (response.status_code, set(response.json())) == (status, {"error", "code", "status"})
 
 
 @pytest.mark.parametrize("headers", [{}, {"connection": "close"}])

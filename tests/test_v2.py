@@ -75,7 +75,7 @@ def test_data_may_be_nested_or_flat(server):
         ({"shape": [2, 1, 300]}, "has 3 rows"),
         ({"shape": [3, 1, 299]}, "has the shape [1, 300]"),
         ({"data": [1, 2]}, "900 numbers"),
-        ({"data": [0] * 299 + ["a,b"] + [0] * 599}, "waveforms[0]"),
+        ({"data": [0] * 299 + ["a,b"] + [0] * 599}, 'data[299] is "a,b"'),
         ({"shape": [10**9, 1, 300]}, "the limit is 10,000"),
         ({"parameters": {"binary_data_size": 8}}, "exactly one of"),
     ],

@@ -13,12 +13,13 @@ from undula.tasks.classify.model import Details
 class Predictor:
     def __init__(self):
         bundle = Bundle.read(Path(os.environ["BUNDLE"]))
-        self.details, self.runtime = bundle.details(Details), Runtime(bundle.file(GRAPH), threads=1)
+        self.details, self.runtime = bundle.details(Details), Runtime(bundle.file(GRAPH))
 
     def __call__(self, waveforms):
         """The benchmark sends one length, so a batch is prepared in one go."""
         x = self.details.preparation.apply(np.array(waveforms)[:, None])
-        probabilities, novelty = self.runtime.run({"waveforms": x})
+        outputs = self.runtime.run({"waveforms": x})
+        probabilities, novelty = outputs["probabilities"], outputs["novelty"]
         labels = self.details.labels
         return [
             {

@@ -75,9 +75,10 @@ def test_a_bad_waveform_is_named_and_fails_alone(server, waveform, cause):
     [
         (b"", 400, "empty"),
         (b'{"waveform": [1, 2', 400, "truncated"),
-        (b'{"waveform": [1, 2,, 3]}', 400, "byte 19"),
-        (b'{"waveform": ' + b"[" * 100_000, 400, "nested too deeply"),
-        (b"[1, 2]", 422, "Expected `object`"),
+        (b'{"waveform": [1, 2,, 3]}', 400, "waveform: Invalid JSON: expected value at line 1 column 7"),
+        (b'{"waveform": ' + b"[" * 100_000, 400, "truncated"),
+        (b'{"waveform": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", 400, "recursion limit"),
+        (b"[1, 2]", 422, "expected an object"),
         (b"{}", 422, "exactly one of"),
         (b'{"waveform": [1], "waveforms": [[1]]}', 422, "exactly one of"),
         (b'{"waveform": [1, 2, 3],, }', 400, "byte 23"),
@@ -94,7 +95,7 @@ def test_a_bad_waveform_is_named_and_fails_alone(server, waveform, cause):
 )
 def test_a_bad_request_names_its_cause(server, body, status, cause):
     response = server.http.post("/classify", content=body)
-    assert (response.status_code, set(response.json())) == (status, {"error", "code"})
+    assert (response.status_code, set(response.json())) == (status, {"error", "code", "status"})
     assert cause in response.json()["error"]
 
 

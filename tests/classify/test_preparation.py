@@ -10,7 +10,7 @@ from undula.tasks.classify.preparation import Preparation, decimate
     st.sampled_from(["robust", "standard"]), st.integers(8, 3000), st.integers(-30, 30), st.floats(-1e4, 1e4)
 )
 def test_scale_and_offset_are_taken_out(amplitude, length, exponent, offset):
-    preparation = Preparation(amplitude, "resample", 512)
+    preparation = Preparation(amplitude=amplitude, lengths="resample", length=512)
     x = np.random.default_rng(length).normal(size=(2, 1, length))
     np.testing.assert_allclose(
         preparation.apply((x + offset) * 10.0**exponent), preparation.apply(x), atol=1e-5
@@ -19,11 +19,17 @@ def test_scale_and_offset_are_taken_out(amplitude, length, exponent, offset):
 
 @pytest.mark.parametrize("amplitude", ["robust", "standard"])
 def test_a_constant_becomes_zero(amplitude):
-    assert not Preparation(amplitude, "resample", 512).apply(np.full((1, 1, 77), 0.1)).any()
+    assert (
+        not Preparation(amplitude=amplitude, lengths="resample", length=512)
+        .apply(np.full((1, 1, 77), 0.1))
+        .any()
+    )
 
 
 def test_stretching_interpolates_and_shrinking_averages():
-    preparation = Preparation("absolute", "resample", 16, centre=(0.0,), scale=(1.0,))
+    preparation = Preparation(
+        amplitude="absolute", lengths="resample", length=16, centre=(0.0,), scale=(1.0,)
+    )
     short, long = (np.random.default_rng(0).normal(size=length) for length in (9, 24))
     expected = np.interp(np.linspace(0, 8, 16), np.arange(9), short)
     np.testing.assert_allclose(preparation.apply(short[None, None])[0, 0], expected, atol=1e-6)

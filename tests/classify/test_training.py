@@ -14,7 +14,7 @@ from undula.tasks.classify.preparation import Preparation
 from undula_training.classifier import bank_recipe, recipe, recordings
 from undula_training.classifier.model import ThreeEnzyme, statistics
 from undula_training.classifier.ridge import Blend, Ridge
-from undula_training.loop import Run
+from undula_training.run import Run, RunOptions
 
 PITCHES = {"低い": 300, "hög $x$": 900}
 
@@ -147,7 +147,7 @@ def test_more_recordings_than_one_block_are_all_learned(tmp_path, monkeypatch):
     rng = np.random.default_rng(4)
     data = [Signal("", tone(rng, pitch, seconds=0.01)[None], label=str(pitch)) for pitch in [500, 1500] * 30]
     done = bank_recipe.train(
-        Run(tmp_path), data[:40], ["500", "1500"], recordings.preparation_for(data, None)
+        Run(RunOptions(out=tmp_path)), data[:40], ["500", "1500"], recordings.preparation_for(data, None)
     )
     network = ThreeEnzyme(recipe.Config(**done.config))
     network.load_state_dict(done.weights)
@@ -158,7 +158,7 @@ def test_more_recordings_than_one_block_are_all_learned(tmp_path, monkeypatch):
 def test_the_default_recipe_learns_the_shapes(tmp_path):
     preset = replace(recipe.PRESETS["default"], fresh=4096, passes=8, epochs=2, validation=256)
     network = ThreeEnzyme(preset.config)
-    network.load_state_dict(recipe.train(Run(tmp_path), preset).weights)
+    network.load_state_dict(recipe.train(Run(RunOptions(out=tmp_path)), preset).weights)
     rng = np.random.default_rng(5)
     x = preset.details.preparation.apply(
         np.stack([signals.paper(rng, label)[None] for label in [*signals.PAPER] * 20])

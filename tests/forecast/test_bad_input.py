@@ -10,7 +10,7 @@ from forecast.streams import Stream
         ('{"type": "observe", "values": [1]}', "wrong_count", "has 1 values; expected a list of 2, for x, v"),
         ('{"type": "observe", "values": 1}', "wrong_count", "values is 1"),
         ('{"type": "observe", "values": [1, NaN]}', "not_finite", "values[1] is NaN"),
-        ('{"type": "observe", "values": [1e999, 0]}', "not_finite", "values[0] is 1e999"),
+        ('{"type": "observe", "values": [1e999, 0]}', "not_finite", "values[0] is Infinity"),
         ('{"type": "observe", "values": [true, "1"]}', "not_finite", "values[0] is true"),
         ('{"type": "observe", "values": [1, 1], "step": 0}', "bad_step", "expected 1 or later"),
         ('{"type": "observe", "values": [1, 1], "step": 99999999999999999999}', "bad_step", "up to 2^53"),
@@ -53,7 +53,7 @@ def test_a_damaged_or_foreign_token_is_refused(server):
         ({"horizon": "soon"}, "horizon"),
         ({"trigger": "kalman"}, "two-sample"),
         ({"dt": 0.1}, "the time step is 0.1, and model 'duffing' has 0.05"),
-        ({"dt": "nan"}, "the time step is nan"),
+        ({"dt": "nan"}, "`dt` is 'nan'; expected a finite number"),
         ({"triger": "ewma"}, "triger"),
     ],
 )

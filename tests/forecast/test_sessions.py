@@ -1,4 +1,3 @@
-import asyncio
 import base64
 import contextlib
 import json
@@ -86,11 +85,11 @@ def test_a_session_is_the_same_alone_and_among_500_others(name):
         readings[rng.random(readings.shape) < 0.05] = rng.choice([np.nan, 1e200, example[0, 0]])
         work.append((model.layout.new(TRIGGERS[index % 7]), readings, int(rng.integers(1, 200))))
 
-    async def together(jobs):
-        return await asyncio.gather(*(model.follow(*job) for job in jobs))
+    def together(jobs):
+        return model.finish_all([model.follow(*job) for job in jobs])
 
-    for job, among in list(zip(work, asyncio.run(together(work)), strict=True))[::12]:
-        (alone,) = asyncio.run(together([job]))
+    for job, among in list(zip(work, together(work), strict=True))[::12]:
+        (alone,) = together([job])
         assert (alone.reason, alone.reencoded_at, alone.drift) == (
             among.reason,
             among.reencoded_at,
@@ -105,19 +104,19 @@ actions = st.tuples(values, values, st.integers(1, 30)) | st.integers(1, 200)
 
 @given(st.sampled_from(TRIGGERS), st.lists(actions, max_size=25))
 def test_whatever_comes_the_clock_is_right_the_numbers_finite_and_the_token_good(model, trigger, actions):
-    session, clock = model.layout.new(trigger), -1
+    stream, clock = model.stream(horizon=3, trigger=trigger), -1
     for action in actions:
         if isinstance(action, tuple):
             clock += action[2]
-            session, answer = asyncio.run(model.observe(session, action[:2], 3, clock))
+            answer = stream.observe(action[:2], clock).model_dump()
             assert (answer["forecast"] is None) == ("reason" in answer)
-            json.dumps(answer, allow_nan=False, default=np.ndarray.tolist)
+            json.dumps(answer, allow_nan=False)
         else:
             with contextlib.suppress(Invalid):
-                session, _ = asyncio.run(model.advance(session, action))
+                stream.advance(action)
                 clock += action
-        assert model.position(session) == (clock, trigger)
-        assert model.layout.from_token(model.layout.to_token(session)) == session
+        resumed = stream.resumed(token := stream.checkpoint())
+        assert (resumed.step, resumed.trigger, stream.checkpoint()) == (clock, trigger, token)
 
 
 def test_a_token_with_a_right_checksum_and_wrong_values_is_refused_or_harmless(server):

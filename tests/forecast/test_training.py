@@ -12,7 +12,7 @@ from undula.core.errors import Invalid
 from undula.readers import Recordings
 from undula_training.forecaster import data, evaluate, recipe
 from undula_training.forecaster.model import Config, Koopman, Step
-from undula_training.loop import Run
+from undula_training.run import Run, RunOptions
 
 
 def volts(times):
@@ -126,7 +126,9 @@ def test_the_served_step_is_the_published_equation(codec):
 
 def test_the_paper_preset_learns(tmp_path):
     preset = recipe.PRESETS["paper"].within(0.08)
-    learner = recipe.Learner(Run(tmp_path), data.simulated("duffing", 50, 0, size=20_000), preset, 1)
+    learner = recipe.Learner(
+        Run(RunOptions(out=tmp_path)), data.simulated("duffing", 50, 0, size=20_000), preset, 1
+    )
     states = learner.states(np.stack(learner.material.held_out)[:, :51])
     before = learner.loss(preset.phases[0], states, None).item()
     learner.fit(recipe.replace(preset.phases[0], minutes=5), judged_over=50)

@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from undula.serving.registry import SHIPPED
+from undula.core.bundle import SHIPPED
 from undula.tasks.perplexity.chunks import chunks
 
 SENTENCES = [

@@ -21,7 +21,11 @@ def test_a_whole_file_scores_as_it_does_over_http(server, tmp_path):
 
 def test_each_line_of_standard_input_gets_one_output(server):
     first, empty, last = outputs("--lines", "--json", input="\r\n".join(LINES))
-    assert empty == {"error": "line 2 is empty; expected at least one character", "code": "empty"}
+    assert empty == {
+        "error": "line 2 is empty; expected at least one character",
+        "code": "empty",
+        "status": 422,
+    }
     assert [first, last] == [
         pytest.approx(server.post("/perplexity", text=text), abs=1e-2) for text in LINES[::2]
     ]

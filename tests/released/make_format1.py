@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from undula_training.loop import Run
 from websockets.sync.client import connect
 
 from helpers import Server
@@ -22,7 +23,6 @@ from undula_training.export import publish
 from undula_training.forecaster import data
 from undula_training.forecaster import recipe as forecaster
 from undula_training.language import recipe as language
-from undula_training.loop import Run
 
 OUT = Path(__file__).with_name("format1")
 rng = np.random.default_rng(0)

@@ -8,8 +8,8 @@ from undula.core.errors import Invalid
 PACKAGES = {"classify": "classifier", "perplexity": "language", "forecast": "forecaster"}
 
 
-def part(task: str, name: str) -> Any:
-    """A task's `model`, with `graph(checkpoint)`; or its `evaluate`, with `from_arguments` and `report`."""
+def model_of(task: str) -> Any:
+    """A task's `model` module. It has `graph(checkpoint)`, and may have `upgrade(checkpoint)` for earlier formats."""
     if task not in PACKAGES:
         raise Invalid(f"the task is {task!r}; expected one of {list(PACKAGES)}")
-    return import_module(f"{__name__}.{PACKAGES[task]}.{name}")
+    return import_module(f"{__name__}.{PACKAGES[task]}.model")

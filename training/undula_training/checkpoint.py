@@ -2,15 +2,16 @@
 
 import io
 import pickle
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from undula.core.errors import Invalid
+from undula.core.bundle import FORMAT
+from undula.core.errors import Invalid, option
+from undula_training import model_of
 
-FORMAT = 1
 NAME = "checkpoint.pt"
 
 
@@ -25,14 +26,21 @@ class Checkpoint:
     files: dict[str, str] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Any] = field(default_factory=dict)
+    format: int = FORMAT
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
+        """One of an earlier format comes back in this one."""
         path = path / NAME if path.is_dir() else path
         try:
-            return cls(**load(path))
+            checkpoint = cls(**load(path))
         except TypeError:
-            raise Invalid(f"{path} is not a finished checkpoint; finish its run with --resume") from None
+            raise Invalid(
+                f"{path} is not a finished checkpoint; finish its run with {option('resume')}"
+            ) from None
+        if checkpoint.format < FORMAT and (upgrade := getattr(model_of(checkpoint.task), "upgrade", None)):
+            checkpoint = upgrade(checkpoint)
+        return replace(checkpoint, format=FORMAT)
 
 
 def dump(record: dict[str, Any]) -> bytes:
@@ -44,7 +52,7 @@ def dump(record: dict[str, Any]) -> bytes:
 def load(path: Path) -> dict[str, Any]:
     try:
         record: dict[str, Any] = torch.load(io.BytesIO(path.read_bytes()), "cpu", weights_only=True)
-        found = record.pop("format")
+        found = int(record["format"])
     except (
         pickle.UnpicklingError,
         RuntimeError,
@@ -55,6 +63,6 @@ def load(path: Path) -> dict[str, Any]:
         TypeError,
     ):
         raise Invalid(f"{path} is damaged, or is not an Undula checkpoint") from None
-    if found != FORMAT:
-        raise Invalid(f"{path} has checkpoint format {found}; this Undula reads {FORMAT}: upgrade it")
+    if found > FORMAT:
+        raise Invalid(f"{path} has checkpoint format {found}; this Undula reads up to {FORMAT}: upgrade it")
     return record

@@ -7,24 +7,22 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
 import numpy as np
 import torch
+from pydantic_core import to_json
 from torch import Tensor, nn
 
-from undula.core.bundle import GRAPH, Bundle, write_atomically
+from undula.core.bundle import GRAPH, Bundle, ensure_free, name_of, write_atomically
 from undula.core.errors import UndulaError
-from undula.core.model import Model
+from undula.core.loading import load
+from undula.core.model import Kind
 from undula.core.runtime import Runtime
-from undula.serving.settings import Settings
 from undula_training import checkpoint as checkpoints
-from undula_training import part
+from undula_training import model_of
 from undula_training.checkpoint import Checkpoint
-from undula_training.loop import UNFINISHED, Run
-
-Served = TypeVar("Served", bound=Model[Any, Any])
+from undula_training.run import UNFINISHED, Run, claimed
 
 
 @dataclass(frozen=True)
@@ -66,9 +64,12 @@ def to_onnx(graph: Graph) -> bytes:
     _forget_origin(proto.graph)
     data: bytes = proto.SerializeToString()
     runtime = Runtime(data)
-    _check(
-        graph, "ONNX", lambda *xs: runtime.run(dict(zip(graph.inputs, map(Tensor.numpy, xs), strict=True)))
-    )
+
+    def exported(*inputs: Tensor) -> list[Any]:
+        outputs = runtime.run(dict(zip(graph.inputs, map(Tensor.numpy, inputs), strict=True)))
+        return [outputs[name] for name in graph.outputs]
+
+    _check(graph, "ONNX", exported)
     return data
 
 
@@ -83,13 +84,13 @@ def _forget_origin(graph: Any) -> None:
 
 
 def to_torchscript(checkpoint: Checkpoint) -> bytes:
-    graph: Graph = part(checkpoint.task, "model").graph(checkpoint)
+    graph: Graph = model_of(checkpoint.task).graph(checkpoint)
     buffer = io.BytesIO()
     with _quiet(), torch.no_grad():
         methods = {"forward": graph, **graph.methods}
         examples = {name: method.examples[0] for name, method in methods.items()}
         traced = torch.jit.trace_module(graph.network.eval(), examples, check_trace=False)
-        extras = {"details.json": msgspec.json.encode(checkpoint.details), **checkpoint.files}
+        extras = {"details.json": to_json(checkpoint.details), **checkpoint.files}
         torch.jit.save(traced, buffer, extras)
         loaded = torch.jit.load(io.BytesIO(buffer.getvalue()))
         for name, method in methods.items():
@@ -121,7 +122,7 @@ def _quiet() -> Iterator[None]:
 
 
 def to_bundle(checkpoint: Checkpoint, name: str) -> Bundle:
-    graph: Graph = part(checkpoint.task, "model").graph(checkpoint)
+    graph: Graph = model_of(checkpoint.task).graph(checkpoint)
     files = {GRAPH: to_onnx(graph)} | {
         f"{key}.onnx": to_onnx(method) for key, method in graph.methods.items()
     }
@@ -130,19 +131,28 @@ def to_bundle(checkpoint: Checkpoint, name: str) -> Bundle:
 
 
 def write(bundle: Bundle, checkpoint: Checkpoint, out: Path) -> None:
-    manifest = msgspec.structs.replace(
-        bundle.manifest, training=checkpoint.training, scores=checkpoint.scores
-    )
-    write_atomically(out / checkpoints.NAME, checkpoints.dump(vars(checkpoint)))
-    Bundle(bundle.name, manifest, bundle.files).write(out)
+    noted = bundle.changed(training=checkpoint.training, scores=checkpoint.scores)
+    noted.changed(bundle.files | {checkpoints.NAME: checkpoints.dump(vars(checkpoint))}).write(out)
+
+
+def export(path: Path, out: Path, format: str = "onnx", overwrite: bool = False) -> None:
+    """A checkpoint, or that of a bundle, to a new bundle or a TorchScript file."""
+    ensure_free(out, overwrite)
+    checkpoint = Checkpoint.load(path)
+    if format == "torchscript":
+        write_atomically(out.parent, {out.name: to_torchscript(checkpoint)})
+        return
+    with claimed(out, overwrite):
+        write(to_bundle(checkpoint, name_of(out)), checkpoint, out)
 
 
 def publish(
-    run: Run, checkpoint: Checkpoint, kind: type[Served], measure: Callable[[Served], dict[str, Any]]
-) -> dict[str, Any]:
-    """Ends a run: exports, measures the model as it will be served, and writes the bundle. Returns the scores."""
-    bundle = to_bundle(checkpoint, run.out.name)
-    checkpoint.scores = measure(kind.load(bundle, Settings()))
+    run: Run, checkpoint: Checkpoint, kind: type[Kind], measure: Callable[[Kind], dict[str, Any]]
+) -> Kind:
+    """Ends a run: exports, measures the model as it will be served, and writes the bundle."""
+    bundle = to_bundle(checkpoint, name_of(run.out))
+    model = load(kind, bundle, run.hardware)
+    checkpoint.scores = model.scores = measure(model)
     checkpoint.training = {
         "command": run.command,
         "device": run.device.type,
@@ -151,4 +161,4 @@ def publish(
     }
     write(bundle, checkpoint, run.out)
     (run.out / UNFINISHED).unlink(missing_ok=True)
-    return checkpoint.scores
+    return model

@@ -17,13 +17,17 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.config import STARTUP_FAILURE
 
-from undula.api import classify, forecast, openapi, perplexity, status, stream, upload, v2
+from undula.api import classify, forecast, openapi, perplexity, socket, status, v2
 from undula.api.endpoint import Endpoint
+from undula.api.routes import Route, SocketRoute
 from undula.api.service import Service
-from undula.core.errors import UndulaError
+from undula.core.errors import UndulaError, with_status
+from undula.core.results import Failure
 from undula.serving.settings import Settings
 
-ROUTES = [*classify.ROUTES, *upload.ROUTES, *perplexity.ROUTES, *forecast.ROUTES, *status.ROUTES, *v2.ROUTES]
+_OFFERED = [route for module in (classify, perplexity, forecast, status, v2) for route in module.ROUTES]
+ROUTES = [route for route in _OFFERED if isinstance(route, Route)]
+SOCKETS = {route.path: route for route in _OFFERED if isinstance(route, SocketRoute)}
 CONSOLE = Path(__file__).with_name("console")
 log = logging.getLogger("undula")
 
@@ -51,7 +55,7 @@ def create_app(settings: Settings) -> ASGIApp:
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
-            return await stream.serve(service, scope, receive, send)
+            return await socket.serve(service, SOCKETS, scope, receive, send)
         # A fixed path skips the middleware and the search through the routes.
         await direct.get((scope.get("method", ""), scope.get("path", "")), app)(scope, receive, send)
 
@@ -63,8 +67,8 @@ async def _no_route(request: Request, error: Exception) -> JSONResponse:
     message = (
         f"{request.method} {request.scope['path'][:200]}: {error.detail.lower()}; /docs lists the routes"
     )
-    code = "wrong_method" if error.status_code == 405 else "not_found"
-    return JSONResponse(UndulaError(message, code).answer(), error.status_code, error.headers)
+    failure = Failure.of(with_status(error.status_code)(message))
+    return JSONResponse(failure.model_dump(), error.status_code, error.headers)
 
 
 def worker_app() -> ASGIApp:

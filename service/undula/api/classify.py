@@ -1,75 +1,165 @@
-"""POST /classify."""
+"""POST /classify and /classify/file."""
 
+import functools
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any
 
-import msgspec
 import numpy as np
-from msgspec import Raw
 from numpy.typing import NDArray
+from pydantic import Field, PositiveFloat
 
-from undula.api import openapi
-from undula.api.decoding import ABSENT, Decoder, Request, items, one_of
-from undula.api.endpoint import Call, Route
-from undula.api.service import Service
-from undula.api.waveforms import SHORT, flat_list, read_waveform
-from undula.core.errors import UndulaError
-from undula.tasks.classify.model import Block, Classifier
+from undula.api import forms, openapi
+from undula.api.call import Call
+from undula.api.decoding import First, Later, Raw, Request, decode, items, one_of
+from undula.api.numbers import NPY, PIECE, flat_list, read_npy, read_waveform
+from undula.api.routes import Route
+from undula.core.errors import Invalid, TooLarge, UndulaError
+from undula.core.model import AnyModel
+from undula.core.options import Options
+from undula.core.results import Results, sendable
+from undula.core.work import Work
+from undula.readers.sources import Uploaded
+from undula.tasks.classify.files import read_for
+from undula.tasks.classify.model import Classifier
+from undula.tasks.classify.results import Classification
+
+MOST_PREVIEWED = 2_000_000  # points, over all of a file's signals
+ENVELOPE = 256  # bytes; what surrounds one waveform is remembered, if it is this short
+
+Waveform = list[float] | list[list[float]]
 
 
-class ClassifyRequest(Request):
-    waveform: Raw = ABSENT
-    waveforms: Raw = ABSENT
-    sample_rate: Annotated[float, msgspec.Meta(gt=0)] | None = None
+class ClassifyOptions(Options):
+    """Fields of a JSON body, or the query of a binary one."""
+
+    model: str | None = None
+    sample_rate: PositiveFloat | None = None
+    first: First = 0
 
 
-class Answer(openapi.Identified):
-    label: str | None
-    probabilities: dict[str, float]
+class ClassifyRequest(ClassifyOptions, Request):
+    waveform: Annotated[Raw | None, Later(Waveform)] = None
+    waveforms: Annotated[Raw | None, Later(list[Waveform])] = None
 
 
-_request = Decoder(ClassifyRequest)
-_LIFTED = Raw(b"[]")
+class _Preview(Options):
+    preview: Annotated[int, Field(gt=0, le=10_000)] | None = None
+
+
+@functools.lru_cache(256)
+def _around_one(envelope: bytes) -> ClassifyRequest | None:
+    try:
+        request = decode(ClassifyRequest, envelope)
+    except UndulaError:
+        return None  # it is raised again, for the whole body
+    return (
+        request
+        if request.waveforms is None and request.waveform and bytes(request.waveform) == b"[]"
+        else None
+    )
 
 
 def _decode(body: bytes) -> tuple[ClassifyRequest, NDArray[np.float64] | None]:
     """Where the body's only list is `waveform`, its numbers are lifted out, so that they are read just once."""
-    start, end = body.find(b"["), body.rfind(b"]")
-    if end - start < SHORT and (values := flat_list(body[start : end + 1])) is not None:
-        try:
-            if (request := _request(body[: start + 1] + body[end:])).waveform == _LIFTED:
-                return request, values[None]
-        except UndulaError:
-            pass  # it is raised again below, with its place in the whole body
-    return _request(body), None
+    start, end = body.find(b"[", 0, ENVELOPE), body.rfind(b"]", -ENVELOPE)
+    if 0 < start < end < PIECE and (values := flat_list(body[start : end + 1])) is not None:  # noqa: SIM102
+        if request := _around_one(body[: start + 1] + body[end:]):
+            return request, values[None]
+    request = decode(ClassifyRequest, body)
+    one_of(request, "waveform", "waveforms")
+    return request, None
 
 
-async def classify(call: Call) -> Any:
+def classify(call: Call) -> Work[Any]:
     """Label one waveform, or many
 
     A waveform is a list of numbers, or a list for each channel. `label` is null for one that is like nothing
-    the model was trained on. `results` has an answer or an error for each of `waveforms`, in order.
+    the model was trained on. `results` has an answer or an error for each of `waveforms`, in order. The body may
+    also be arrays as `numpy.save` writes them, with the other fields in the query.
     """
+    if call.body.startswith(NPY):
+        return _binary(call)
     request, values = _decode(call.body)
-    one_of(request, "waveform", "waveforms")
-    model, rate = call.model(Classifier, request.model), request.sample_rate
-    if request.waveform:
-        values = read_waveform(model, "waveform", request.waveform) if values is None else values
-        return model.identity | await model.classify_one(model.check(values[None], "waveform", rate))
+    model = call.model(Classifier, request.model)
+    most = model.limits.max_samples
+    if request.waveform is not None:
+        values = read_waveform("waveform", request.waveform, most) if values is None else values
+        return model.classifying_one(model.check(values[None], "waveform", request.sample_rate))
 
-    def checked(where: str, raw: Raw) -> Block | UndulaError:
+    def stack(where: str, raw: Raw) -> NDArray[Any] | UndulaError:
         try:
-            return model.check(read_waveform(model, where, raw)[None], where, rate)
+            return read_waveform(where, raw, most)[None]
         except UndulaError as error:
             return error
 
-    entries = items(request.waveforms, "waveforms", model.settings.max_items)
-    return model.identity | {"results": await model.classify(checked(*entry) for entry in entries)}
+    assert request.waveforms is not None
+    entries = items(request.waveforms, "waveforms", model.limits.max_items, request.first)
+    return _many(model, (stack(*entry) for entry in entries), request)
 
 
-def _docs(service: Service) -> dict[str, Any]:
+def _binary(call: Call) -> Work[Any]:
+    options = ClassifyOptions.of(call.query())
+    model, arrays, count = call.model(Classifier, options.model), [], 0
+    for array in read_npy(call.body):
+        arrays.append(array)
+        count += max(len(array), 1) if array.ndim == 3 else 1
+        if count > (limit := model.limits.max_items):
+            raise TooLarge(f"the body has more than {limit:,} waveforms, the limit for a request", "too_many")
+    stacks = [array if array.ndim == 3 else np.atleast_2d(array)[None] for array in arrays]
+    if not all(map(len, stacks)):
+        raise Invalid("an array holds no waveform; expected at least one", "empty")
+    if count == 1 and arrays[0].ndim < 3:
+        return model.classifying_one(model.check(stacks[0], "waveform", options.sample_rate))
+    return _many(model, iter(stacks), options)
+
+
+def _many(
+    model: Classifier, stacks: Iterator[NDArray[Any] | UndulaError], options: ClassifyOptions
+) -> Work[Any]:
+    results = yield from model.classifying(model.blocks(stacks, options.sample_rate, options.first))
+    return model.identity | {"results": sendable(results)}
+
+
+def classify_file(call: Call) -> Work[Any]:
+    """Label each signal in a file
+
+    Delimited text (also gzipped), .npy, WAV, or UCR .tsv or .ts. The options may be form fields or query
+    parameters, and are needed only where an error asks for one. `preview=N` adds an outline of each signal, in at
+    most N points a channel, for a plot.
+    """
+    file, options = forms.parse(call)
+    model = call.model(Classifier, options.pop("model", None))
+    points = _Preview.of({"preview": options.pop("preview", None)}).preview
+
+    def read(file: Uploaded) -> Any:
+        return read_for(model, file, options)
+
+    signals = yield from forms.read(call, file, read)
+    if len(signals) > (limit := model.limits.max_items):
+        raise TooLarge(f"{file.name} has {len(signals):,} signals; the limit is {limit:,}", "too_many")
+    results = yield from model.classifying_signals(signals)
+    if points:
+        points = min(points, MOST_PREVIEWED // (len(signals) * model.preparation.channels))
+        results = [
+            result.model_copy(update={"preview": _outline(signal.values, points)})
+            for result, signal in zip(results, signals, strict=True)
+        ]
+    return model.identity | {"results": results}
+
+
+def _outline(values: Any, points: int) -> Any:
+    """The lowest and highest of each stretch, in turn, so that no peak is lost."""
+    if values.shape[1] > points:
+        starts = np.linspace(0, values.shape[1], max(points // 2, 1), endpoint=False).astype(int)
+        extremes = [extreme.reduceat(values, starts, axis=1) for extreme in (np.minimum, np.maximum)]
+        values = np.stack(extremes, axis=-1).reshape(len(values), -1)
+    return values.tolist()
+
+
+def _docs(models: list[AnyModel]) -> dict[str, Any]:
     examples = {}
-    for model in service.registry.models.values():
+    for model in models:
         if isinstance(model, Classifier) and (length := model.describe()["length"] or 128) <= 4096:
             wave = [round(math.sin(8 * math.pi * sample / length), 2) for sample in range(length)]
             channels = model.preparation.channels
@@ -77,10 +167,16 @@ def _docs(service: Service) -> dict[str, Any]:
                 "model": model.name,
                 "waveform": [wave] * channels if channels > 1 else wave,
             }
-    waveform = list[Any]
-    return openapi.operation(
-        ClassifyRequest, [Answer, openapi.Results], examples, waveform=waveform, waveforms=list[waveform]
-    )
+    return openapi.operation(ClassifyRequest, Classification | Results[Classification], examples)
 
 
-ROUTES = [Route("POST", "/classify", classify, docs=_docs)]
+ROUTES = [
+    Route("POST", "/classify", classify, docs=_docs),
+    Route(
+        "POST",
+        "/classify/file",
+        classify_file,
+        docs=lambda _: forms.operation(Results[Classification], "sample_rate", "preview"),
+        aside=True,
+    ),
+]

@@ -1,54 +1,45 @@
-"""A multipart upload to a file and its options, read away from the event loop."""
+"""A multipart upload to a file and its options."""
 
-import asyncio
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import parse_qsl
+from dataclasses import fields, replace
+from typing import Any
 
 from python_multipart import create_form_parser
 from python_multipart.multipart import Field, File
 
 from undula.api import openapi
-from undula.api.endpoint import Call
-from undula.core.errors import Invalid, Unreadable
+from undula.api.call import Call
+from undula.core.errors import Invalid, TooLarge, Unreadable, excerpt
+from undula.core.work import Value, Work
 from undula.readers import ReadOptions
-
-Content = TypeVar("Content")
-Number = TypeVar("Number", int, float)
+from undula.readers.sources import Uploaded
 
 MOST_PARTS = 32
-# Reading takes several times a file's size in memory, so large files take turns. Small ones do not wait for them.
-_small, _large = ThreadPoolExecutor(1, "upload"), ThreadPoolExecutor(1, "upload")
+SMALL_FILE = 2**20  # bytes, once unpacked
+_large_files = ThreadPoolExecutor(1, "upload")
 _EXPECTED = (
     "expected multipart/form-data with one file in the field `file`, as `curl -F file=@capture.csv` sends"
 )
 
 
-class Upload(NamedTuple):
-    name: str
-    data: bytes
-    options: dict[str, str]  # from the query and the form
-
-    def take_number(self, name: str, kind: type[Number], most: float = 1e300) -> Number | None:
-        if (text := self.options.pop(name, None)) is None:
-            return None
+def read(call: Call, file: Uploaded, reader: Callable[[Uploaded], Value]) -> Work[Value]:
+    """Reading takes several times a file's size in memory, so large files take turns. Small ones do not wait."""
+    if len(file.data) <= SMALL_FILE < file.limit:
         try:
-            if 0 < kind(text) <= most:
-                return kind(text)
-        except ValueError:
+            return reader(replace(file, limit=SMALL_FILE))
+        except TooLarge:
             pass
-        raise Invalid(f"`{name}` is {text[:40]!r}; expected a number above 0, up to {most:g}")
+    lane, call.lane = call.lane, _large_files
+    yield ()
+    content = reader(file)
+    call.lane = lane
+    return content
 
 
-async def read(call: Call, reader: Callable[[Upload], Content]) -> Content:
-    lane = _small if len(call.body) < 2**20 else _large
-    return await asyncio.get_running_loop().run_in_executor(lane, lambda: reader(_parse(call)))
-
-
-def _parse(call: Call) -> Upload:
+def parse(call: Call) -> tuple[Uploaded, dict[str, str]]:
+    """The file, and the options from the query and the form."""
     parts: list[Field | File] = []
 
     def keep(part: Field | File) -> None:
@@ -70,16 +61,16 @@ def _parse(call: Call) -> Upload:
     call.body = b""
     files = [part for part in parts if isinstance(part, File)]
     if [file.field_name for file in files] != [b"file"]:
-        raise Invalid(
-            f"the form has {len(files)} files, under {[_text(f.field_name) for f in files]}; {_EXPECTED}"
-        )
-    options = dict(parse_qsl(_text(call.scope["query_string"])))
+        names = excerpt(str([_text(file.field_name) for file in files]))
+        raise Invalid(f"the form has {len(files)} files, under {names}; {_EXPECTED}")
+    options = {name: text for name, text in call.query().items() if text}
     options |= {
         _text(part.field_name): _text(part.value) for part in parts if isinstance(part, Field) and part.value
     }
     with files[0].file_object as file:
         file.seek(0)
-        return Upload(_text(files[0].file_name) or "the file", file.read(), options)
+        name = _text(files[0].file_name)[:255] or "the file"
+        return Uploaded(name, file.read(), call.service.settings.max_body_bytes), options
 
 
 def _text(value: bytes | None) -> str:

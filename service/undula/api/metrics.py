@@ -5,9 +5,11 @@ import contextlib
 import functools
 import os
 import re
+import threading
 from bisect import bisect_left
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from prometheus_client import (
     REGISTRY,
@@ -19,10 +21,10 @@ from prometheus_client import (
     multiprocess,
 )
 
-from undula.serving.batcher import Observer
-from undula.serving.registry import AnyModel
+from undula.core.model import AnyModel, Measure, Observer
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 60)
+_registering = threading.Lock()
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
 
 
@@ -45,19 +47,19 @@ QUEUE_SECONDS = Timings("undula_queue_seconds", "Time spent waiting for a batch"
 COMPUTE_SECONDS = Histogram("undula_compute_seconds", "Time to run a batch", ["model"], buckets=_SECONDS)
 BATCH_SIZE = Histogram("undula_batch_size", "Items in a batch", ["model"], buckets=_SIZES)
 QUEUE_DEPTH = Gauge("undula_queue_depth", "Requests waiting", ["model"], multiprocess_mode="livesum")
-OPEN_SESSIONS = Gauge(
-    "undula_open_sessions", "Open forecast sessions", ["model"], multiprocess_mode="livesum"
-)
+OPEN_SESSIONS = Gauge("undula_open_sessions", "Open sessions", ["model"], multiprocess_mode="livesum")
 LOADED = Gauge(
     "undula_model_loaded",
     "Workers serving this version",
     ["model", "task", "version", "device"],
     multiprocess_mode="livesum",
 )
-EVENTS = {
-    "null_labels": Counter("undula_null_labels", "Waveforms given no label", ["model"]),
-    "reencodings": Counter("undula_reencodings", "Re-encodings", ["model", "trigger"]),
-}
+
+
+@functools.cache
+def _exported(measure: Measure) -> Any:
+    described = f"undula_{measure.name}", measure.meaning, ["model", *measure.labels]
+    return Timings(*described, buckets=measure.buckets) if measure.buckets else Counter(*described)
 
 
 class ModelMetrics(Observer):
@@ -66,6 +68,7 @@ class ModelMetrics(Observer):
         self._waits, self._compute = QUEUE_SECONDS.labels(name), COMPUTE_SECONDS.labels(name)
         self._sizes, self._depth = BATCH_SIZE.labels(name), QUEUE_DEPTH.labels(name)
         self._last_depth = 0
+        self._known: dict[tuple[str, tuple[str, ...]], Any] = {}
 
     def ran(self, size: int, waits: list[float], seconds: float, depth: int) -> None:
         self._waits.observe_all(waits)
@@ -75,8 +78,17 @@ class ModelMetrics(Observer):
             self._last_depth = depth
             self._depth.set(depth)
 
-    def count(self, event: str, kind: str = "", times: int = 1) -> None:
-        EVENTS[event].labels(self._name, *([kind] if kind else [])).inc(times)
+    def count(self, counter: Measure, times: int, *labels: str) -> None:
+        self._series(counter, labels).inc(times)
+
+    def observe(self, histogram: Measure, amounts: list[float], *labels: str) -> None:
+        self._series(histogram, labels).observe_all(amounts)
+
+    def _series(self, measure: Measure, labels: tuple[str, ...]) -> Any:
+        if (series := self._known.get((measure.name, labels))) is None:
+            with _registering:  # models run on several threads
+                series = self._known[measure.name, labels] = _exported(measure).labels(self._name, *labels)
+        return series
 
 
 class RequestMetrics:
@@ -106,7 +118,7 @@ for_request = functools.cache(RequestMetrics)
 def show_loaded(before: Iterable[AnyModel], now: Iterable[AnyModel]) -> None:
     for value, models in enumerate([before, now]):
         for model in models:
-            LOADED.labels(model.name, model.task, model.version, model.runtime.device).set(value)
+            LOADED.labels(model.name, model.task, model.version, model.device.name).set(value)
 
 
 def render() -> bytes:

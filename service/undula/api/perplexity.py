@@ -1,78 +1,68 @@
 """POST /perplexity."""
 
-import json
-from typing import Any
-
-import msgspec
-from msgspec import Raw
+from typing import Annotated, Any
 
 from undula.api import openapi
-from undula.api.decoding import ABSENT, Decoder, Request, excerpt, is_string, items, one_of
-from undula.api.endpoint import Call, Route
-from undula.api.service import Service
-from undula.core.errors import Invalid, UndulaError, Unreadable
-from undula.tasks.perplexity.model import Scorer, Token
+from undula.api.call import Call
+from undula.api.decoding import First, Later, Raw, Request, decode, items, one_of, shown, value
+from undula.api.routes import Route
+from undula.core.errors import Invalid, TooLarge, UndulaError
+from undula.core.model import AnyModel
+from undula.core.results import Results, only, sendable
+from undula.core.work import Work
+from undula.tasks.perplexity.model import Scorer
+from undula.tasks.perplexity.results import Score
+
+ESCAPE = 6  # the most bytes of JSON that one byte of text takes
 
 
 class PerplexityRequest(Request):
-    text: Raw = ABSENT
-    texts: Raw = ABSENT
+    text: Annotated[Raw | None, Later(str)] = None
+    texts: Annotated[Raw | None, Later(list[str])] = None
     per_token: bool = False
+    first: First = 0
 
 
-class Answer(openapi.Identified):
-    perplexity: float
-    log_likelihood: float
-    token_count: int
-    bits_per_byte: float
-    tokens: list[Token] | msgspec.UnsetType = msgspec.UNSET
-
-
-_request = Decoder(PerplexityRequest)
-
-
-async def perplexity(call: Call) -> Any:
+def perplexity(call: Call) -> Work[Any]:
     """Score one text, or many
 
     Every token is scored once, whatever the length. `log_likelihood` is in nats, and `start` and `end` count
     characters. `results` has an answer or an error for each of `texts`, in order.
     """
-    request = _request(call.body)
+    request = decode(PerplexityRequest, call.body)
     one_of(request, "text", "texts")
     model = call.model(Scorer, request.model)
-    entries = (
-        [("text", request.text)] if request.text else items(request.texts, "texts", model.settings.max_items)
+    limits = model.limits
+    entries: Any = (
+        items(request.texts, "texts", limits.max_items, request.first)
+        if request.texts
+        else [("text", request.text)]
     )
-    texts = model.within_limit((name, read_text(name, raw)) for name, raw in entries)
-    results = [result async for result in model.score(texts, request.per_token)]
-    if request.texts:
-        return model.identity | {
-            "results": [r.answer() if isinstance(r, UndulaError) else r for r in results]
-        }
-    if isinstance(results[0], UndulaError):
-        raise results[0]
-    return model.identity | results[0]
+    texts = model.within_limit((name, read_text(name, raw, limits.max_text_bytes)) for name, raw in entries)
+    results = yield from model.scoring(texts, request.per_token)
+    return model.identity | {"results": sendable(results)} if request.texts else only(results)
 
 
-def read_text(name: str, raw: Raw) -> str | UndulaError:
-    if not is_string(raw):
-        return Invalid(f"{name} is {excerpt(raw)}; expected a string")
+def read_text(name: str, raw: Raw, limit: int) -> str | UndulaError:
+    if raw[0] != ord('"'):
+        return Invalid(f"{name} is {shown(raw)}; expected a string")
+    if len(raw) > ESCAPE * limit + 2:
+        return TooLarge(
+            f"{name} has {len(raw):,} bytes as JSON; the limit is {limit:,} a request", "too_long"
+        )
     try:
-        # Unlike msgspec, this keeps a lone surrogate, for the scorer to name.
-        return str(json.loads(bytes(raw)))
-    except ValueError as error:
-        return Unreadable(f"{name} is not a valid JSON string in UTF-8: {error}")
+        return str(value(name, raw))
+    except UndulaError as error:
+        return error
 
 
-def _docs(service: Service) -> dict[str, Any]:
+def _docs(models: list[AnyModel]) -> dict[str, Any]:
     examples = {
-        name: {"model": name, "text": "The tide turned before dawn.", "per_token": True}
-        for name, model in service.registry.models.items()
+        model.name: {"model": model.name, "text": "The tide turned before dawn.", "per_token": True}
+        for model in models
         if isinstance(model, Scorer)
     }
-    return openapi.operation(
-        PerplexityRequest, [Answer, openapi.Results], examples, text=str, texts=list[str]
-    )
+    return openapi.operation(PerplexityRequest, Score | Results[Score], examples)
 
 
 ROUTES = [Route("POST", "/perplexity", perplexity, docs=_docs)]

@@ -11,9 +11,10 @@ from starlette.types import Scope
 from undula import tasks
 from undula.api import metrics
 from undula.api.clock import Clock
-from undula.core.bundle import Bundle
+from undula.core.bundle import SHIPPED, Bundle
 from undula.core.errors import BadBundle, Unauthorized
-from undula.serving.registry import SHIPPED, AnyModel, Registry
+from undula.serving.batcher import Batcher
+from undula.serving.registry import Registry
 from undula.serving.settings import Settings
 
 RELOAD_SECONDS = 0.5
@@ -33,16 +34,16 @@ class Service:
         if not self.registry.models:
             log.warning("%s holds no bundle yet", self.registry.folder)
 
-    def _load(self, bundle: Bundle) -> AnyModel:
-        model = tasks.load(bundle, self.settings)
-        model.batcher.observer = metrics.ModelMetrics(model.name)
-        return model
+    def _load(self, bundle: Bundle) -> Batcher:
+        model = tasks.open_bundle(bundle, self.settings, self.settings)
+        model.observer = metrics.ModelMetrics(model.name)
+        return Batcher(model, self.settings.max_queue, self.settings.max_queue_seconds)
 
     def _refresh(self) -> None:
         before = self.registry.models
         self.registry.refresh()
-        if self.registry.models is not before:
-            metrics.show_loaded(before.values(), self.registry.models.values())
+        if self.registry.models != before:
+            metrics.show_loaded(before, self.registry.models)
 
     async def watch_models(self) -> None:
         while True:

@@ -1,40 +1,47 @@
 """What the service says about itself."""
 
-import asyncio
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from undula.api import metrics
-from undula.api.endpoint import Call, Reply, Route
+from undula.api.call import Call, Reply
+from undula.api.routes import Route
 from undula.core.errors import Overloaded
+from undula.core.limits import Limits
 
 
-async def models(call: Call) -> Any:
+def models(call: Call) -> Any:
     """List the loaded models"""
-    return {"models": [model.summary() for model in call.service.registry.models.values()]}
+    return {"models": [model.summary() for model in call.service.registry.models]}
 
 
-async def live(call: Call) -> Any:
+def limits(call: Call) -> Any:
+    """List what one request may hold"""
+    return call.service.settings.model_dump(include=set(Limits.model_fields))
+
+
+def live(call: Call) -> Any:
     """Check that the process answers"""
     return {"status": "ok"}
 
 
-async def ready(call: Call) -> Any:
+def ready(call: Call) -> Any:
     """Check that a model is loaded and warmed up"""
     if not call.service.registry.models:
         raise Overloaded("no model is loaded yet", "not_ready")
     return {"status": "ready"}
 
 
-async def measurements(call: Call) -> Reply:
+def measurements(call: Call) -> Reply:
     """Read the Prometheus metrics of all workers"""
-    return Reply(await asyncio.to_thread(metrics.render), ((b"content-type", CONTENT_TYPE_LATEST.encode()),))
+    return Reply(metrics.render(), ((b"content-type", CONTENT_TYPE_LATEST.encode()),))
 
 
 ROUTES = [
     Route("GET", "/models", models),
+    Route("GET", "/limits", limits),
     Route("GET", "/healthz", live, public=True),
     Route("GET", "/readyz", ready, public=True),
-    Route("GET", "/metrics", measurements),
+    Route("GET", "/metrics", measurements, aside=True),
 ]

@@ -1,19 +1,18 @@
 """The Open Inference Protocol's tensors, as JSON and in its binary extension."""
 
 import math
-import re
 import struct
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-import msgspec
 import numpy as np
-from msgspec import Raw
 from numpy.typing import NDArray
+from pydantic import ConfigDict, Field, PositiveFloat
+from pydantic_core import to_json
 
-from undula.api.decoding import Decoder
-from undula.api.endpoint import Call, Reply
-from undula.core.errors import Invalid, Unreadable
+from undula.api.call import Call, Reply
+from undula.api.decoding import Fields, Later, Raw, decode, items
+from undula.core.errors import Invalid, Unreadable, excerpt
 
 HEADER_LENGTH = b"inference-header-content-length"
 NUMBERS = {"FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
@@ -23,56 +22,62 @@ NUMBERS = {"FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
 }
 
 
-class Parameters(msgspec.Struct):
-    """The protocol lets clients add their own, so others are let through."""
+class Parameters(Fields):
+    model_config = ConfigDict(extra="ignore")  # the protocol lets clients add their own
 
     binary_data_size: int | None = None
     binary_data: bool | None = None
     binary_data_output: bool = False
     classification: int = 0
-    sample_rate: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    sample_rate: PositiveFloat | None = None
 
 
-class Input(msgspec.Struct, forbid_unknown_fields=True):
+class Wanted(Fields):
     name: str
-    shape: Annotated[
-        list[Annotated[int, msgspec.Meta(ge=1, le=2**40)]], msgspec.Meta(min_length=1, max_length=3)
-    ]
+    parameters: Parameters | None = None
+
+
+class Input(Wanted):
+    shape: Annotated[list[Annotated[int, Field(ge=1, le=2**40)]], Field(min_length=1, max_length=3)]
     datatype: str
-    data: Raw = msgspec.field(default_factory=Raw)
-    parameters: Parameters = msgspec.field(default_factory=Parameters)
+    data: Annotated[Raw | None, Later(list[Any])] = None
 
 
-class Wanted(msgspec.Struct, forbid_unknown_fields=True):
-    name: str
-    parameters: Parameters = msgspec.field(default_factory=Parameters)
-
-
-class Inference(msgspec.Struct, forbid_unknown_fields=True):
-    inputs: tuple[Input]
-    outputs: Annotated[list[Wanted], msgspec.Meta(max_length=8)] = []
+class Inference(Fields):
+    inputs: Annotated[Raw, Later(tuple[Input])]
+    outputs: Annotated[list[Wanted], Field(max_length=8)] | None = None
     id: str | None = None
-    parameters: Parameters = msgspec.field(default_factory=Parameters)
+    model_name: str | None = None  # KServe's client repeats the path's
+    parameters: Parameters | None = None
 
 
-_request = Decoder(Inference)
+class Asked(NamedTuple):
+    request: Inference
+    tensor: Input
+    binary: memoryview | None  # the tensor's bytes, if it is binary
 
 
-def read(call: Call) -> tuple[Inference, memoryview | None]:
-    """The request, and its input's bytes if it is binary."""
-    declared = call.headers.get(HEADER_LENGTH) or b"%d" % len(call.body)
-    if not (declared.isdigit() and len(declared) < 19 and int(declared) <= len(call.body)):
+NO_PARAMETERS = Parameters()
+
+
+def read(call: Call) -> Asked:
+    body = memoryview(call.body)
+    declared = call.headers.get(HEADER_LENGTH) or b"%d" % len(body)
+    if not (declared.isdigit() and len(declared) < 19 and int(declared) <= len(body)):
         raise Unreadable(
-            f"Inference-Header-Content-Length must be a count of at most the body's {len(call.body)} bytes"
+            f"Inference-Header-Content-Length must be a count of at most the body's {len(body)} bytes"
         )
-    request, tail = _request(call.body[: int(declared)]), memoryview(call.body)[int(declared) :]
-    (tensor,) = request.inputs
-    size = tensor.parameters.binary_data_size
-    if (size is None) != bool(tensor.data):
-        raise Invalid(f"input {tensor.name!r} must have exactly one of `data` and `binary_data_size`")
+    request, tail = decode(Inference, body[: int(declared)]), body[int(declared) :]
+    ((_, raw),) = items(request.inputs, "inputs", 1)
+    tensor = decode(Input, raw)
+    size = (tensor.parameters or NO_PARAMETERS).binary_data_size
+    if (size is None) == (tensor.data is None):
+        raise Invalid(
+            f"input {excerpt(tensor.name)!r} must have exactly one of `data` and `binary_data_size`"
+        )
     if (size or 0) != len(tail):
-        raise Invalid(f"{len(tail)} bytes follow the JSON, but `binary_data_size` is {size}")
-    return request, None if size is None else tail
+        raise Invalid(f"{len(tail)} bytes follow the JSON, but `binary_data_size` is {excerpt(str(size))}")
+    return Asked(request, tensor, None if size is None else tail)
 
 
 def binary_numbers(tensor: Input, data: memoryview) -> NDArray[Any]:
@@ -96,35 +101,20 @@ def binary_strings(data: memoryview, count: int) -> Iterator[bytes]:
         raise Invalid(f"{len(data) - start} bytes are left after the {count} elements that the shape gives")
 
 
-def flat_rows(raw: Raw, rows: int, width: int) -> Iterator[Raw]:
-    """A flat list of numbers, as one list for each row."""
-    text = bytes(raw).strip()
-    if text[:1] != b"[" or text.count(b",") + 1 != rows * width:
-        raise Invalid(f"`data` is not the list of {rows * width} numbers that the shape gives")
-    row, start = re.compile(rb"(?:[^,]*+,){%d}+[^,]*+" % (width - 1)), 1
-    for _ in range(rows):
-        match = row.match(text, start, len(text) - 1)
-        assert match is not None
-        yield Raw(b"[%s]" % match.group())
-        start = match.end() + 1
-
-
 def reply(request: Inference, head: dict[str, Any], outputs: dict[str, tuple[str, Any]]) -> Reply:
     """`outputs` has each one's datatype and values: an array, or a list of strings."""
     described, binary = [], []
-    for wanted in request.outputs or map(Wanted, outputs):
+    for wanted in request.outputs or (Wanted(name=name) for name in outputs):
         datatype, values = outputs[wanted.name]
         array = np.asarray(values, NUMBERS.get(datatype, object))
         entry = {"name": wanted.name, "datatype": datatype, "shape": array.shape}
-        choice = wanted.parameters.binary_data
-        if request.parameters.binary_data_output if choice is None else choice:
+        choice = (wanted.parameters or NO_PARAMETERS).binary_data
+        if (request.parameters or NO_PARAMETERS).binary_data_output if choice is None else choice:
             binary.append(array.tobytes() if datatype in NUMBERS else b"".join(map(_prefixed, values)))
             described.append(entry | {"parameters": {"binary_data_size": len(binary[-1])}})
         else:
             described.append(entry | {"data": array.ravel().tolist()})
-    text = msgspec.json.encode(
-        head | ({} if request.id is None else {"id": request.id}) | {"outputs": described}
-    )
+    text = to_json(head | ({} if request.id is None else {"id": request.id}) | {"outputs": described})
     if not binary:
         return Reply(text)
     headers = ((b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(text)))

@@ -1,14 +1,15 @@
 """The `undula` command. Its modules import what they need only once they run, so that it starts quickly."""
 
 import argparse
+import contextlib
 import os
 import shlex
 import sys
 
+from undula import missing_extra
 from undula.cli import bundles, classify, forecast, perplexity, serve
 from undula.core.errors import ON_COMMAND_LINE, UndulaError
-
-TRAINING_PACKAGES = {"torch", "onnx", "onnxscript", "pytorch_optimizer", "scipy", "tqdm", "matplotlib"}
+from undula.serving.settings import PREFIX
 
 
 def parser() -> argparse.ArgumentParser:
@@ -30,18 +31,25 @@ def main(argv: list[str] | None = None) -> None:
         ["undula", *(word for word in argv if word not in ("--resume", "--overwrite"))]
     )
     ON_COMMAND_LINE.set(arguments.run is not serve.serve)  # a server's callers type no flags
+    if sys.stdout is None and arguments.run is not serve.serve:
+        sys.exit("undula: standard output is closed; to discard it, send it to the null device")
+    if device := getattr(arguments, "device", None):
+        os.environ[PREFIX + "DEVICE"] = device
     try:
         arguments.run(arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UndulaError, OSError) as error:
+        with contextlib.suppress(OSError):
+            print(end="", flush=True)
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), 1
+        )  # or what could not be written fails again on the way out
         sys.exit(f"undula: {error}")
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in TRAINING_PACKAGES:
+        if not isinstance(missing := missing_extra(error), UndulaError):
             raise
-        sys.exit(
-            f"undula: this needs {error.name}; install Undula with its `train` extra: pip install '.[train]'"
-        )
+        sys.exit(f"undula: {missing}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -3,11 +3,10 @@
 import argparse
 from pathlib import Path
 
-from undula.cli import reading
-from undula.cli.common import Commands, add_command, positive, print_json
-from undula.cli.forecast import add_every
-from undula.cli.perplexity import add_field
-from undula.serving.settings import Settings
+from undula.cli import classify, forecast, perplexity, reading
+from undula.cli.common import Commands, add_command, add_device, open_model, print_json
+
+TASKS = {"classify": classify, "perplexity": perplexity, "forecast": forecast}
 
 
 def add_commands(commands: Commands) -> None:
@@ -23,37 +22,23 @@ def add_commands(commands: Commands) -> None:
         "data", type=Path, nargs="*", metavar="DATA", help="not needed for built-in shapes and systems"
     )
     command.add_argument("--json", action="store_true", help="print the scores as JSON")
-    command.add_argument("--plot", type=Path, metavar="IMAGE", help="draw a classifier's confusion matrix")
-    add_field(command)
-    command.add_argument("--horizon", type=positive(int), metavar="N", help="a forecaster's (default: 100)")
-    add_every(command)
+    add_device(command)
+    for task in TASKS.values():
+        task.add_evaluation(command)
     reading.add_arguments(command)
 
 
 def export(arguments: argparse.Namespace) -> None:
-    from undula.core.bundle import ensure_free, write_atomically
-    from undula_training import export
-    from undula_training.checkpoint import Checkpoint
+    from undula_training.export import export
 
-    ensure_free(arguments.out, arguments.overwrite)
-    checkpoint = Checkpoint.load(arguments.checkpoint)
-    if arguments.format == "onnx":
-        export.write(export.to_bundle(checkpoint, arguments.out.name), checkpoint, arguments.out)
-    else:
-        write_atomically(arguments.out, export.to_torchscript(checkpoint))
+    export(arguments.checkpoint, arguments.out, arguments.format, arguments.overwrite)
     print(f"Wrote {arguments.out}")
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
-    from undula import tasks
-    from undula.serving.registry import SHIPPED, find_bundle
-    from undula_training import part
-
-    settings = Settings.from_environment()
-    model = tasks.load(find_bundle(None, arguments.bundle, Path(settings.models or SHIPPED)), settings)
-    evaluation = part(model.task, "evaluate")
-    scores = evaluation.from_arguments(model, arguments)
+    model = open_model(arguments.bundle)
+    scores, report = TASKS[model.task].evaluate(model, arguments)
     if arguments.json:
         print_json(model.identity | scores)
     else:
-        print(evaluation.report(scores))
+        print(report)

@@ -1,18 +1,25 @@
 """`undula classify` and `undula train classifier`."""
 
 import argparse
-import math
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from undula import readers
 from undula.cli import reading
-from undula.cli.common import Commands, add_runner, add_trainer, load_model, positive, print_json, start_run
+from undula.cli.common import (
+    Commands,
+    add_runner,
+    add_trainer,
+    load_model,
+    positive,
+    print_json,
+    training_options,
+)
 from undula.core.errors import Invalid
 
 if TYPE_CHECKING:
-    from undula_training.loop import Run
+    from undula.tasks.classify.model import Classifier
+    from undula.tasks.classify.results import Classification, SignalFailure
 
 
 def add_commands(commands: Commands, trainers: Commands) -> None:
@@ -33,11 +40,14 @@ def add_commands(commands: Commands, trainers: Commands) -> None:
     reading.add_arguments(command)
 
 
-def classify(arguments: argparse.Namespace) -> None:
-    import asyncio
+def add_evaluation(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--plot", type=Path, metavar="IMAGE", help="draw a classifier's confusion matrix")
 
+
+def classify(arguments: argparse.Namespace) -> None:
     from undula.readers.sources import UNLIMITED
     from undula.tasks.classify.model import Classifier
+    from undula.tasks.classify.results import SignalFailure
 
     model = load_model(Classifier, arguments.model)
     signals = readers.read_signals(
@@ -47,52 +57,37 @@ def classify(arguments: argparse.Namespace) -> None:
         channels=model.preparation.channels,
         limit=UNLIMITED,
     )
-    results = asyncio.run(model.classify_signals(signals))
-    if all("error" in result for result in results):
-        raise Invalid(results[0]["error"])
+    results = model.finish(model.classifying_signals(signals))
+    if len(failures := [result for result in results if isinstance(result, SignalFailure)]) == len(results):
+        raise Invalid(failures[0].error)
     if arguments.json:
         print_json(model.identity | {"results": results})
     else:
         print("\n".join(map(_plain, results)))
 
 
-def _plain(result: dict[str, Any]) -> str:
-    if "error" in result:
-        return f"{result['name']}\terror\t{result['error']}"
-    if result["label"] is None:
-        return f"{result['name']}\t(no label)\tlike nothing the model was trained on"
-    return f"{result['name']}\t{result['label']}\t{result['probabilities'][result['label']]:.3f}"
+def _plain(result: "Classification | SignalFailure") -> str:
+    from undula.tasks.classify.results import SignalFailure
+
+    if isinstance(result, SignalFailure):
+        return f"{result.name}\terror\t{result.error}"
+    if result.label is None:
+        return f"{result.name}\t(no label)\tlike nothing the model was trained on"
+    return f"{result.name}\t{result.label}\t{result.probabilities[result.label]:.3f}"
 
 
 def train(arguments: argparse.Namespace) -> None:
-    if arguments.data and (arguments.preset == "paper" or arguments.minutes):
-        raise Invalid("--preset paper and --minutes are for the built-in shapes; recordings have one recipe")
-    if arguments.validation and not arguments.data:
-        raise Invalid("--validation goes with DATA; the built-in shapes are drawn afresh")
-    from undula_training.classifier import evaluate
+    from undula import train_classifier
 
-    run = start_run(arguments)
-    scores = _on_recordings(run, arguments) if arguments.data else _on_shapes(run, arguments)
-    print(f"\nMeasured on {scores['split']}:\n{evaluate.report(scores)}\nWrote {run.out}")
+    train_classifier(arguments.data, **training_options(arguments, "validation", "preset", "minutes"))
 
 
-def _on_shapes(run: "Run", arguments: argparse.Namespace) -> dict[str, Any]:
-    from undula.tasks.classify.model import Classifier
-    from undula_training.classifier import evaluate, recipe
-    from undula_training.export import publish
-
-    def measure(model: Classifier) -> dict[str, Any]:
-        return evaluate.measure(model, evaluate.fresh_shapes(model.labels)) | {
-            "split": "freshly drawn shapes"
-        }
-
-    preset = replace(recipe.PRESETS[arguments.preset or "default"], minutes=arguments.minutes or math.inf)
-    return publish(run, recipe.train(run, preset), Classifier, measure)
-
-
-def _on_recordings(run: "Run", arguments: argparse.Namespace) -> dict[str, Any]:
-    from undula_training.classifier import bank_recipe
+def evaluate(model: "Classifier", arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    from undula_training.classifier.evaluate import draw_confusion, evaluate, fresh_shapes, report
 
     options = reading.from_arguments(arguments)
-    validation = readers.read_labelled(arguments.validation, options) if arguments.validation else None
-    return bank_recipe.train_and_publish(run, readers.read_labelled(arguments.data, options), validation)
+    signals = [signal for path in arguments.data for signal in readers.read_labelled(path, options)]
+    scores = evaluate(model, signals or fresh_shapes(model.labels))
+    if arguments.plot:
+        draw_confusion(scores, arguments.plot)
+    return scores, report(scores)

@@ -6,15 +6,20 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from undula import readers
 from undula.cli import reading
-from undula.cli.common import Commands, add_runner, add_trainer, load_model, positive, print_json, start_run
-from undula.core.errors import Invalid
+from undula.cli.common import (
+    Commands,
+    add_runner,
+    add_trainer,
+    load_model,
+    positive,
+    print_json,
+    training_options,
+)
 
 if TYPE_CHECKING:
     from undula.tasks.forecast.details import Floats
-
-SLOW_STEPS = 40  # a recording that takes longer to change is oversampled
+    from undula.tasks.forecast.model import Forecaster
 
 
 def add_commands(commands: Commands, trainers: Commands) -> None:
@@ -42,29 +47,32 @@ def add_commands(commands: Commands, trainers: Commands) -> None:
     reading.add_arguments(command)
 
 
+def add_evaluation(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--horizon", type=positive(int), metavar="N", help="a forecaster's (default: 100)")
+    add_every(command)
+
+
 def add_every(command: argparse.ArgumentParser) -> None:
     command.add_argument("--every", type=positive(int), metavar="N", help="keep one row in N of a recording")
 
 
 def forecast(arguments: argparse.Namespace) -> None:
-    import asyncio
-
     from undula.tasks.forecast.files import read_for
     from undula.tasks.forecast.model import Forecaster
 
     model = load_model(Forecaster, arguments.model)
     recordings = read_for(model, [arguments.file], reading.from_arguments(arguments), arguments.every)
     # Steps count from the first of these. The filter has long forgotten any reading before them.
-    history = recordings.segments[-1][-model.settings.max_observations :]
-    answer = asyncio.run(model.forecast(history, arguments.horizon, arguments.trigger))
-    states, time = answer["forecast"], recordings.time
+    history = recordings.segments[-1][-model.limits.max_observations :]
+    answer = model.forecast(history, horizon=arguments.horizon, trigger=arguments.trigger)
+    states, time = answer.forecast, recordings.time
     if arguments.plot:
         _plot(arguments.plot, model.details.variables, history, states)
-    if answer["ignored_at"]:
-        count = len(answer["ignored_at"])
+    if answer.ignored_at:
+        count = len(answer.ignored_at)
         print(f"undula: ignored {count:,} of the rows, as far outside the training range", file=sys.stderr)
     if arguments.json:
-        print_json(model.identity | answer | {"forecast": states.tolist()})
+        print_json(answer)
         return
     times = time.following(len(states)) if time else range(len(history), len(history) + len(states))
     output = csv.writer(sys.stdout, lineterminator="\n")
@@ -89,36 +97,17 @@ def _plot(path: Path, variables: list[str], history: "Floats", states: "Floats")
 
 
 def train(arguments: argparse.Namespace) -> None:
-    if bool(arguments.data) == bool(arguments.system):
-        raise Invalid("expected either DATA or --system")
-    if arguments.system and (arguments.delays or arguments.every):
-        raise Invalid("--delays and --every are for DATA; a built-in system's variables are its whole state")
+    from undula import train_forecaster
 
-    from undula.tasks.forecast.model import Forecaster
-    from undula_training.export import publish
-    from undula_training.forecaster import data, evaluate, recipe
+    options = training_options(arguments, "system", "preset", "minutes", "delays", "every")
+    train_forecaster(arguments.data or None, **options)
 
-    run, every = start_run(arguments), arguments.every or 1
-    preset = recipe.PRESETS[arguments.preset]
-    if arguments.system:
-        material = data.simulated(arguments.system, max(phase.length for phase in preset.phases), run.seed)
-    else:
-        recordings = readers.read_recordings(arguments.data, reading.from_arguments(arguments), every=every)
-        material = data.recorded(recordings, every)
-        preset = recipe.RECORDED if arguments.preset == "default" else preset
-        if (steps := data.steps_to_change(material)) > SLOW_STEPS:
-            better = every * round(steps / 12)
-            print(
-                f"The readings take {steps:.0f} rows to change much; --every {better} would forecast further"
-            )
-    if arguments.minutes:
-        preset = preset.within(arguments.minutes)
-    checkpoint = recipe.train(run, material, preset, arguments.delays)
 
-    def measure(model: Forecaster) -> dict[str, Any]:
-        if arguments.system:
-            return evaluate.on_runs(model, evaluate.fresh_runs(arguments.system, 600, run.seed))
-        print(f"Readings to a state: {model.details.delays}. Held out: {material.split}.")
-        return evaluate.on_recordings(model, material.held_out)
+def evaluate(model: "Forecaster", arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    from undula.tasks.forecast.files import read_for
+    from undula_training.forecaster.evaluate import evaluate, report
 
-    print(f"{evaluate.report(publish(run, checkpoint, Forecaster, measure))}\nWrote {run.out}")
+    options = reading.from_arguments(arguments)
+    segments = read_for(model, arguments.data, options, arguments.every).segments if arguments.data else None
+    scores = evaluate(model, segments, arguments.horizon)
+    return scores, report(scores)

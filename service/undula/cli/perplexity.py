@@ -4,12 +4,22 @@ import argparse
 import sys
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from undula.cli.common import Commands, add_runner, add_trainer, load_model, positive, print_json, start_run
+from undula.cli.common import (
+    Commands,
+    add_runner,
+    add_trainer,
+    load_model,
+    positive,
+    print_json,
+    training_options,
+)
 from undula.core.errors import Invalid, UndulaError
+
+if TYPE_CHECKING:
+    from undula.tasks.perplexity.model import Scorer
 
 
 def add_commands(commands: Commands, trainers: Commands) -> None:
@@ -44,20 +54,18 @@ def add_field(command: argparse.ArgumentParser) -> None:
     )
 
 
+add_evaluation = add_field
+
+
 def score(arguments: argparse.Namespace) -> None:
-    import asyncio
-
-    failed = asyncio.run(_score(arguments))
-    if failed:
-        print(f"undula: {failed:,} could not be scored; each has its error in the output", file=sys.stderr)
-
-
-async def _score(arguments: argparse.Namespace) -> int:
+    from undula.core.results import Failure
     from undula.readers import prose
     from undula.tasks.perplexity.model import Scorer, Text
+    from undula.tasks.perplexity.results import Score
 
     model = load_model(Scorer, arguments.model)
     waiting: deque[str] = deque()  # the records whose scores have yet to come
+    failed = 0
 
     def texts() -> Iterator[Text | UndulaError]:
         if arguments.field:
@@ -69,49 +77,41 @@ async def _score(arguments: argparse.Namespace) -> int:
         else:
             yield Text(str(arguments.file), prose.whole(arguments.file))
 
-    failed = 0
-    async for result in model.score(texts(), arguments.per_token):
+    def write(result: Score | UndulaError) -> None:
+        nonlocal failed
         if isinstance(result, UndulaError):
             if not (arguments.field or arguments.lines):
                 raise result
             failed += 1
-        answer = result.answer() if isinstance(result, UndulaError) else model.identity | result
+        answer = Failure.of(result) if isinstance(result, UndulaError) else result
         if arguments.field:
             sys.stdout.buffer.write(prose.with_field(waiting.popleft(), "undula", answer))
         elif arguments.json or arguments.per_token:
             print_json(answer)
+        elif isinstance(answer, Failure):
+            print(f"error\t{answer.error}")
         else:
-            print(_plain(answer))
-    return failed
+            print(
+                f"{answer.perplexity:.2f}\t{answer.bits_per_byte:.3f} bits a byte\t{answer.token_count} tokens"
+            )
 
-
-def _plain(answer: dict[str, Any]) -> str:
-    if "error" in answer:
-        return f"error\t{answer['error']}"
-    return "{perplexity:.2f}\t{bits_per_byte:.3f} bits a byte\t{token_count} tokens".format(**answer)
+    model.finish(model.scoring_each(texts(), write, arguments.per_token))
+    if failed:
+        print(f"undula: {failed:,} could not be scored; each has its error in the output", file=sys.stderr)
 
 
 def train(arguments: argparse.Namespace) -> None:
-    from undula.readers.prose import read_corpus
-    from undula.tasks.perplexity.model import Scorer
-    from undula_training.export import publish
-    from undula_training.language import evaluate, recipe
+    from undula import train_language
 
-    run = start_run(arguments)
-    text = read_corpus(arguments.text, arguments.field)
-    if arguments.validation:
-        held_out = read_corpus([arguments.validation], arguments.field)
-        if not held_out:
-            raise Invalid(f"{arguments.validation} holds no text to validate on")
-    else:
-        text, held_out = recipe.hold_out(text)
-    preset = recipe.PRESETS[arguments.preset]
-    preset = replace(
-        preset,
-        config=replace(preset.config, activation=arguments.activation),
-        minutes=arguments.minutes or preset.minutes,
-        epochs=arguments.epochs or preset.epochs,
-    )
-    checkpoint = recipe.train(run, text, held_out, preset)
-    scores = publish(run, checkpoint, Scorer, lambda model: evaluate.measure(model, held_out))
-    print(f"On held-out text: {evaluate.report(scores)}\nWrote {run.out}")
+    options = training_options(arguments, "field", "validation", "preset", "activation", "minutes", "epochs")
+    train_language(arguments.text, **options)
+
+
+def evaluate(model: "Scorer", arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    from undula.readers.prose import read_corpus
+    from undula_training.language.evaluate import evaluate, report
+
+    if not arguments.data:
+        raise Invalid("a language model is evaluated on text; give a file after the bundle")
+    scores = evaluate(model, read_corpus(arguments.data, arguments.field))
+    return scores, report(scores)

@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 import tempfile
-from dataclasses import fields
+from typing import get_args
 
 from undula.cli.common import Commands, add_command
 from undula.serving.settings import PREFIX, Settings
@@ -18,16 +18,15 @@ def add_commands(commands: Commands) -> None:
     command.epilog = (
         f"Each option is also a variable, such as {PREFIX}PORT. Set the key that way, to keep it out of `ps`."
     )
-    for setting in fields(Settings):
-        option, meaning = "--" + setting.name.replace("_", "-"), setting.metadata["meaning"]
-        if setting.type is bool:
+    for name, setting in Settings.model_fields.items():
+        option, meaning = "--" + name.replace("_", "-"), setting.description
+        if setting.annotation is bool:
             command.add_argument(option, action="store_const", const="true", help=meaning)
         else:
             default = f" (default: {setting.default})" if setting.default else ""
-            metavar = None if setting.type is str else "N"
-            command.add_argument(
-                option, metavar=metavar, choices=setting.metadata.get("choices"), help=meaning + default
-            )
+            metavar = None if isinstance(setting.default, str) else "N"
+            choices = get_args(setting.annotation) or None
+            command.add_argument(option, metavar=metavar, choices=choices, help=f"{meaning}{default}")
 
 
 def serve(arguments: argparse.Namespace) -> None:
@@ -39,9 +38,9 @@ def serve(arguments: argparse.Namespace) -> None:
     from undula.api.protocol import Protocol
 
     # Workers are processes of their own, and read their settings from the environment.
-    for setting in fields(Settings):
-        if (value := getattr(arguments, setting.name)) is not None:
-            os.environ[PREFIX + setting.name.upper()] = value
+    for name in Settings.model_fields:
+        if (value := getattr(arguments, name)) is not None:
+            os.environ[PREFIX + name.upper()] = value
     settings = Settings.from_environment()
     # NumPy's share of the work is small, and its own thread pool would only spin beside onnxruntime's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

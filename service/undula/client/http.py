@@ -1,26 +1,28 @@
-"""The client's requests."""
+"""The client's requests, whatever their task."""
 
+import functools
+import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import urlencode
 
-import orjson
+import numpy as np
 import urllib3
-from numpy.typing import ArrayLike
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
 
-from undula.client.results import Classification, Forecast, Result, Score, build, encode, failure
-from undula.client.stream import Stream
-from undula.core.errors import UndulaError
+from undula.core.errors import Invalid, UndulaError
+from undula.core.options import as_text
+from undula.core.results import Each, Failure
+
+Shape = TypeVar("Shape")
+Item = TypeVar("Item")
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
-class Client:
-    """Safe to share between threads. Every failure is an `UndulaError`, with the server's message and `code`.
-
-    A full server is asked again as its `Retry-After` says, and a lost connection is made again, `retries` times.
-    """
-
+class Requests:
     def __init__(
         self,
         url: str = "http://127.0.0.1:8000",
@@ -52,77 +54,29 @@ class Client:
         self._pool.clear()
 
     def models(self) -> list[dict[str, Any]]:
-        return list(self._request("GET", "/models")["models"])
+        return list(self._request(dict, "GET", "/models")["models"])
 
-    def classify(
-        self, waveform: ArrayLike, model: str | None = None, *, sample_rate: float | None = None
-    ) -> Classification:
-        """One waveform: [samples], or [channels, samples]."""
-        return build(
-            Classification, self._post("/classify", waveform=waveform, model=model, sample_rate=sample_rate)
-        )
+    @functools.cached_property
+    def limits(self) -> dict[str, int]:
+        """What one request to this server may hold."""
+        return self._request(dict, "GET", "/limits")
 
-    def classify_many(
-        self, waveforms: Iterable[ArrayLike], model: str | None = None, *, sample_rate: float | None = None
-    ) -> list[Classification | UndulaError]:
-        """A bad waveform's error stands in its place, and is not raised."""
-        answer = self._post("/classify", waveforms=list(waveforms), model=model, sample_rate=sample_rate)
-        return _each(Classification, answer)
+    def _post(self, shape: type[Shape], path: str, **fields: object) -> Shape:
+        return self._request(shape, "POST", path, body=encode(fields))
 
-    def classify_file(
-        self, path: str | Path, model: str | None = None, **options: object
-    ) -> list[Classification | UndulaError]:
-        """`options` are those for reading files, such as `columns="CH1"`."""
-        fields = {
-            name: str(value) for name, value in {"model": model, **options}.items() if value is not None
-        }
-        form = {**fields, "file": (Path(path).name, Path(path).read_bytes())}
-        return _each(Classification, self._request("POST", "/classify/file", fields=form))
+    def _upload(
+        self, shape: type[Shape], path: str, file: str | os.PathLike[str], **options: object
+    ) -> Shape:
+        try:
+            form = {**as_text(options), "file": (Path(file).name, Path(file).read_bytes())}
+        except OSError as error:
+            raise Invalid(f"{file}: {error.strerror}", "unreadable") from error
+        return self._request(shape, "POST", path, fields=form)
 
-    def perplexity(self, text: str, model: str | None = None, *, per_token: bool = False) -> Score:
-        return build(Score, self._post("/perplexity", text=text, model=model, per_token=per_token))
+    def _socket_url(self, path: str, **options: object) -> str:
+        return f"ws{self.url.removeprefix('http')}{with_query(path, **options)}"
 
-    def perplexity_many(
-        self, texts: Iterable[str], model: str | None = None, *, per_token: bool = False
-    ) -> list[Score | UndulaError]:
-        """A bad text's error stands in its place, and is not raised."""
-        texts = texts if isinstance(texts, str) else list(texts)  # a string is refused, not scored by letter
-        return _each(Score, self._post("/perplexity", texts=texts, model=model, per_token=per_token))
-
-    def forecast(
-        self,
-        observations: ArrayLike,
-        model: str | None = None,
-        *,
-        horizon: int | None = None,
-        trigger: str | None = None,
-        dt: float | None = None,
-    ) -> Forecast:
-        """From [steps, variables] readings, with NaN or None for a missed value."""
-        options = {"model": model, "horizon": horizon, "trigger": trigger, "dt": dt}
-        return build(Forecast, self._post("/forecast", observations=observations, **options))
-
-    def stream(
-        self,
-        model: str | None = None,
-        *,
-        horizon: int | None = None,
-        trigger: str | None = None,
-        dt: float | None = None,
-        patience: float = 60,
-    ) -> Stream:
-        """A live session. If the server goes away, it is tried again for `patience` seconds."""
-        options = {"model": model, "horizon": horizon, "trigger": trigger, "dt": dt}
-        query = urlencode({name: value for name, value in options.items() if value is not None})
-        return Stream(
-            f"ws{self.url.removeprefix('http')}/forecast?{query}", self._headers, self.timeout, patience
-        )
-
-    def _post(self, path: str, **fields: object) -> dict[str, Any]:
-        body = encode({name: value for name, value in fields.items() if value is not None})
-        return self._request("POST", path, body=body)
-
-    def _request(self, method: str, path: str, **content: Any) -> dict[str, Any]:
+    def _request(self, shape: type[Shape], method: str, path: str, **content: Any) -> Shape:
         try:
             response = self._pool.request(method, self.url + path, **content)
         except urllib3.exceptions.HTTPError as error:
@@ -130,15 +84,66 @@ class Client:
                 f"no answer from {self.url}: {getattr(error, 'reason', error)}", "unreachable"
             ) from error
         try:
-            answer = dict(orjson.loads(response.data))
             if response.status != 200:
-                raise failure(answer)
-        except (ValueError, TypeError, KeyError):
+                raise Failure.model_validate_json(response.data).as_error()
+            answer: Shape = _adapter(shape).validate_json(response.data)
+        except ValidationError:
             message = f"{self.url} answered {response.status} with {response.data[:200]!r}; is it an Undula service?"
             raise UndulaError(message, "bad_answer") from None
         return answer
 
 
-def _each(kind: type[Result], answer: dict[str, Any]) -> list[Result | UndulaError]:
-    results = answer.pop("results")
-    return [failure(result) if "error" in result else build(kind, answer | result) for result in results]
+def with_query(path: str, **options: object) -> str:
+    return f"{path}?{urlencode(as_text(options))}"
+
+
+def encode(fields: dict[str, Any]) -> bytes:
+    """Without the fields that are None. NaN is sent as null, which a forecast takes as a missed value."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    try:
+        return to_json(given, inf_nan_mode="null", fallback=_plain)
+    except (PydanticSerializationError, UnicodeError, ValueError, TypeError) as error:
+        try:  # a lone surrogate is the server's to refuse, by its place
+            return json.dumps(given, default=_plain).encode()
+        except (TypeError, ValueError):
+            raise Invalid(f"the input cannot be sent: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """An array, or a series or tensor of another library."""
+    return value.tolist() if hasattr(value, "tolist") else np.asarray(value, np.float64).tolist()
+
+
+def in_parts(
+    items: Iterable[Item | UndulaError],
+    size: Callable[[Item], tuple[int, ...]],
+    room: tuple[int, ...],
+    send: Callable[[list[Item], int], list[Each | UndulaError]],
+) -> list[Each | UndulaError]:
+    """Sends as many at a time as have `room`, with the index of their first result. Errors keep their places."""
+    results: list[Each | UndulaError] = []
+    for part in _parts(items, size, room):
+        if isinstance(part, UndulaError):
+            results.append(part)
+        else:
+            results += send(part, len(results))
+    return results
+
+
+def _parts(
+    items: Iterable[Item | UndulaError], size: Callable[[Item], tuple[int, ...]], room: tuple[int, ...]
+) -> Iterator[list[Item] | UndulaError]:
+    part: list[Item] = []
+    left = room
+    for item in items:
+        needed = () if isinstance(item, UndulaError) else size(item)
+        if part and (not needed or any(map(int.__gt__, needed, left))):
+            yield part
+            part, left = [], room
+        if isinstance(item, UndulaError):
+            yield item
+        else:
+            part.append(item)
+            left = tuple(map(int.__sub__, left, needed))
+    if part:
+        yield part

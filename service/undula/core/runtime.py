@@ -4,14 +4,13 @@ import contextlib
 import ctypes
 import functools
 import io
-import math
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
+from undula.core.devices import Device
 from undula.core.errors import DeviceUnavailable
 
 # onnxruntime reports usage to its maker unless this is set before it is imported.
@@ -23,29 +22,32 @@ CUDA = "CUDAExecutionProvider"
 CPU = "CPUExecutionProvider"
 # TF32 would move scores, and the default search for a convolution is repeated at each new shape.
 _CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+_FATAL = 4  # the least that onnxruntime logs. Failures are raised, so they need no second report
+_NEEDS = "It needs driver 580 or later, CUDA 13 and cuDNN 9; Undula's `cuda` extra installs the last two"
+
+Tensors = dict[str, NDArray[Any]]
 
 
 class Runtime:
-    def __init__(self, graph: bytes, device: str = "cpu", threads: int = 1) -> None:
+    def __init__(self, graph: bytes, device: Device = Device()) -> None:  # noqa: B008
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 4  # failures are raised, so they need no second report
+        options.intra_op_num_threads = device.threads
+        options.log_severity_level = _FATAL
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if device == "cuda" and (problem := cuda_problem()):
-            raise DeviceUnavailable(problem)
-        providers = [(CUDA, _CUDA_OPTIONS), CPU] if device == "cuda" else [CPU]
+        providers: list[Any] = [CPU]
+        if device.name == "cuda":
+            if problem := cuda_problem() or _share_arena(device.gpu_bytes):
+                raise DeviceUnavailable(problem)
+            options.add_session_config_entry("session.use_env_allocators", "1")
+            providers.insert(0, (CUDA, _CUDA_OPTIONS))
         self._session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)
-        if device == "cuda" and CUDA not in self._session.get_providers():
-            raise DeviceUnavailable(
-                "onnxruntime could not start CUDA. It needs driver 580 or later, CUDA 13 and cuDNN 9; "
-                "Undula's `cuda` extra installs the last two"
-            )
-        self.device = device
-        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
+        if device.name == "cuda" and CUDA not in self._session.get_providers():
+            raise DeviceUnavailable(f"onnxruntime could not start CUDA. {_NEEDS}")
+        self.inputs: list[str] = [tensor.name for tensor in self._session.get_inputs()]
+        self.outputs: list[str] = [tensor.name for tensor in self._session.get_outputs()]
 
-    def run(self, inputs: dict[str, NDArray[Any]]) -> list[NDArray[Any]]:
-        results: list[NDArray[Any]] = self._session.run(self.outputs, inputs)
-        return results
+    def run(self, inputs: Tensors) -> Tensors:
+        return dict(zip(self.outputs, self._session.run(self.outputs, inputs), strict=True))
 
 
 @functools.cache
@@ -59,15 +61,27 @@ def cuda_problem() -> str | None:
         return "no NVIDIA driver is installed"
     if status := driver.cuInit(0):
         return f"the NVIDIA driver found no usable GPU (CUDA error {status})"
+    onnxruntime.set_default_logger_severity(_FATAL)  # a missing library is otherwise reported in colour
     with contextlib.redirect_stdout(io.StringIO()):
         onnxruntime.preload_dlls()
     return None
 
 
-def usable_cores() -> int:
-    """onnxruntime would count the host's cores, whatever the affinity mask and the container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
+_arenas: list[str | None] = []
+
+
+def _share_arena(size: int) -> str | None:
+    """One arena for all of the process's graphs, which would each grow their own. Returns what went wrong."""
+    if not _arenas:
+        arena, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+        growth = onnxruntime.OrtArenaCfg(
+            {"max_mem": size, "arena_extend_strategy": 1}
+        )  # by what is asked for
+        try:
+            onnxruntime.create_and_register_allocator_v2(
+                CUDA, onnxruntime.OrtMemoryInfo("Cuda", arena, 0, memory), {}, growth
+            )
+            _arenas.append(None)
+        except Exception as error:
+            _arenas.append(f"onnxruntime could not start CUDA ({error}). {_NEEDS}")
+    return _arenas[0]

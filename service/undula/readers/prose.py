@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from pydantic_core import to_json
 
 from undula.core.errors import Invalid, UndulaError, Unreadable
 from undula.readers.sources import open_bytes
@@ -68,7 +68,7 @@ def records(path: Path, field: str) -> Iterator[tuple[str, str, str | UndulaErro
 def with_field(line: str, field: str, value: Any) -> bytes:
     """The record with one more field, and the rest of it exactly as it was written."""
     head = line.removesuffix("}").rstrip()
-    return f'{head}{"" if head == "{" else ", "}"{field}": '.encode() + msgspec.json.encode(value) + b"}\n"
+    return f'{head}{"" if head == "{" else ", "}"{field}": '.encode() + to_json(value) + b"}\n"
 
 
 def read_corpus(paths: Iterable[Path], field: str | None = None) -> str:

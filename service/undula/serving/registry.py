@@ -1,68 +1,61 @@
 """The models being served, kept in step with a folder of bundles."""
 
 import logging
-import os
 from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
-from typing import Any, TypeVar, cast
 
-import undula_models
-from undula.core.bundle import MANIFEST, Bundle
-from undula.core.errors import BadBundle, Invalid, NotFound, UndulaError
-from undula.core.model import Model
+from undula.core.bundle import MANIFEST, Bundle, name_of
+from undula.core.errors import Invalid, NotFound, Overloaded, UndulaError, excerpt
+from undula.core.model import AnyModel
+from undula.serving.batcher import Batcher
 
-SHIPPED = Path(undula_models.__file__).parent
 GRACE_SECONDS = 2.0  # a folder that is replaced is gone for a moment
 
-AnyModel = Model[Any, Any]
-Kind = TypeVar("Kind", bound=AnyModel)
 log = logging.getLogger("undula")
 
 
 class Registry:
-    def __init__(self, folder: Path, load: Callable[[Bundle], AnyModel]) -> None:
+    def __init__(self, folder: Path, load: Callable[[Bundle], Batcher]) -> None:
         if not folder.is_dir():
             raise Invalid(f"{folder} is not a folder; expected one that holds a folder for each bundle")
         self.folder, self._load = folder, load
-        self.models: dict[str, AnyModel] = {}
+        self.served: dict[str, Batcher] = {}
         self.refused: dict[str, UndulaError] = {}
         self._stamps: dict[str, object] = {}
         self._last_seen: dict[str, float] = {}
 
-    def get(self, kind: type[Kind], name: str | None) -> Kind:
-        """The named model, or the only one of its task."""
-        models = self.models
-        if name is None:
-            names = self._names(kind)
-            if len(names) > 1:
-                raise Invalid(
-                    f"several models serve {kind.task}; set `model` to one of {names}", "model_required"
-                )
-            if not names:
-                raise NotFound(f"no model for {kind.task} is loaded", "unknown_model")
-            name = names[0]
-        model = models.get(name)
-        if model is None:
-            why = self.refused.get(name) or f"there is no model {name[:80]!r}"
-            raise NotFound(f"{why}; the models are {self._names(kind)}", "unknown_model")
-        if kind is not Model and model.task != kind.task:
-            message = (
-                f"model {name!r} is for {model.task}; the models for {kind.task} are {self._names(kind)}"
-            )
-            raise NotFound(message, "unknown_model")
-        return cast(Kind, model)
+    @property
+    def models(self) -> list[AnyModel]:
+        return [batcher.model for batcher in self.served.values()]
 
-    def _names(self, kind: type[AnyModel]) -> list[str]:
-        return [name for name, model in self.models.items() if kind is Model or model.task == kind.task]
+    def get(self, task: str | None, name: str | None) -> Batcher:
+        """That of the named model, or of the only one for `task`."""
+        served = self.served
+        if name in served and task in (None, served[name].model.task):
+            return served[name]
+        names = [other for other, batcher in served.items() if task in (None, batcher.model.task)]
+        if name is None and len(names) == 1:
+            return served[names[0]]
+        if not served:
+            raise Overloaded("no model is loaded yet; retry shortly", "not_ready")
+        if name is None and names:
+            raise Invalid(f"several models serve {task}; set `model` to one of {names}", "model_required")
+        if name is None:
+            raise NotFound(f"no model for {task} is loaded", "unknown_model")
+        if name in served:
+            why = f"model {name!r} is for {served[name].model.task}; the models for {task} are"
+        else:
+            why = f"{self.refused.get(name) or f'there is no model {excerpt(name)!r}'}; the models are"
+        raise NotFound(f"{why} {names}", "unknown_model")
 
     def refresh(self) -> None:
-        """Loads what has changed. Requests go on meanwhile, since `models` is replaced and never altered."""
+        """Loads what has changed. Requests go on meanwhile, since `served` is replaced and never altered."""
         for folder in [self.folder] if (self.folder / MANIFEST).exists() else sorted(self.folder.iterdir()):
-            name = Path(os.path.abspath(folder)).name
+            name = name_of(folder)
             if name.startswith(".") or (stamp := _stamp(folder)) is None:
                 continue
-            if stamp != self._stamps.get(name) and (name in self.models or (folder / MANIFEST).exists()):
+            if stamp != self._stamps.get(name) and (name in self.served or MANIFEST in stamp):
                 self._stamps[name] = stamp
                 self._open(name, folder)
             self._last_seen[name] = monotonic()
@@ -72,41 +65,29 @@ class Registry:
 
     def _open(self, name: str, folder: Path) -> None:
         try:
-            model = self._load(Bundle.read(folder))
-        except BadBundle as error:
-            self.refused[name] = error
-            log.error("%s%s", error, "; the loaded version serves on" if name in self.models else "")
+            batcher = self._load(Bundle.read(folder))
+        except UndulaError as error:
+            self.refused[name] = type(error)(
+                str(error)
+            )  # without the traceback, which holds the bundle's bytes
+            log.error("%s%s", error, "; the loaded version serves on" if name in self.served else "")
         else:
-            self.models = dict(sorted({**self.models, name: model}.items()))
+            self.served = dict(sorted({**self.served, name: batcher}.items()))
             self.refused.pop(name, None)
-            log.info("serving %s version %s on %s", name, model.version, model.runtime.device)
+            log.info("serving %s version %s on %s", name, batcher.model.version, batcher.model.device.name)
 
     def _forget(self, name: str) -> None:
         for record in (self.refused, self._stamps, self._last_seen):
             record.pop(name, None)
-        if name in self.models:
-            self.models = {other: model for other, model in self.models.items() if other != name}
+        if name in self.served:
+            self.served = {other: batcher for other, batcher in self.served.items() if other != name}
             log.info("no longer serving %s: its folder is gone", name)
 
 
-def _stamp(folder: Path) -> object:
-    """Changes whenever a file does. None for what is not a folder, or is changing under our eyes."""
+def _stamp(folder: Path) -> dict[str, object] | None:
+    """Changes whenever a file does, or a link's target. None for what is not a folder, or is changing just now."""
     try:
-        files = {path.name: path.stat() for path in folder.iterdir()}
+        files = {path.name: path.stat(follow_symlinks=path.exists()) for path in folder.iterdir()}
     except OSError:
         return None
     return {name: (stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in files.items()}
-
-
-def find_bundle(task: str | None, name: str | None, folder: Path) -> Bundle:
-    """For the command line: a bundle by path, by name in `folder`, or as the only one there for `task`."""
-    if name is not None:
-        for path in (Path(name), folder / name):
-            if (path / MANIFEST).exists():
-                return Bundle.read(path)
-    bundles = [Bundle.read(manifest.parent) for manifest in sorted(folder.glob(f"*/{MANIFEST}"))]
-    fitting = [bundle for bundle in bundles if task in (None, bundle.manifest.task)]
-    if name is None and len(fitting) == 1:
-        return fitting[0]
-    problem = f"there is no bundle {name!r}" if name else "--model is needed"
-    raise NotFound(f"{problem}; expected a bundle's folder, or one of {[bundle.name for bundle in fitting]}")

@@ -7,27 +7,26 @@ votes that each recording gets when it is left out of that solution: so they see
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
-import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from undula.core.loading import load
 from undula.readers import Signal
-from undula.serving.settings import Settings
 from undula.tasks.classify.model import Classifier, Details
 from undula.tasks.classify.preparation import Preparation
 from undula_training.checkpoint import Checkpoint
 from undula_training.classifier.bank import GROUPS, BankStem
-from undula_training.classifier.evaluate import measure
+from undula_training.classifier.evaluate import evaluate
 from undula_training.classifier.model import Config, ThreeEnzyme, statistics
 from undula_training.classifier.recordings import at_one_rate, hold_out, labels_of, preparation_for
 from undula_training.classifier.ridge import LEVEL, Blend, Ridge
 from undula_training.export import publish, to_bundle
-from undula_training.loop import Run, Stage, warm_then_decay
+from undula_training.run import Run
+from undula_training.stage import Stage, warm_then_decay
 
 BLOCK = 4096  # recordings in one solution; more are solved in blocks and averaged, to keep the cost linear
 TUNING = 600  # recordings that choose the blend
@@ -35,7 +34,7 @@ RATES = (3e-4, 1e-3, 3e-3)
 MARGIN = 1.5  # on the distance of the farthest recordings, beyond which an input gets no label
 
 
-def train_and_publish(run: Run, signals: list[Signal], validation: list[Signal] | None) -> dict[str, Any]:
+def train_and_publish(run: Run, signals: list[Signal], validation: list[Signal] | None) -> Classifier:
     """The bundle learns from all of `signals`. Its scores come from recordings that the measured model never saw."""
     labels = labels_of(signals)
     signals, rate = at_one_rate(signals)
@@ -46,14 +45,14 @@ def train_and_publish(run: Run, signals: list[Signal], validation: list[Signal] 
             run,
             train(run, signals, labels, preparation),
             Classifier,
-            lambda m: measure(m, validation) | split,
+            lambda m: evaluate(m, validation) | split,
         )
     kept, held = (
         [signals[i] for i in part]
         for part in hold_out([s.label for s in signals], np.random.default_rng(run.seed))
     )
-    trial = Classifier.load(to_bundle(train(run, kept, labels, preparation), run.out.name), Settings())
-    scores = measure(trial, held)
+    trial = load(Classifier, to_bundle(train(run, kept, labels, preparation), run.out.name), run.hardware)
+    scores = evaluate(trial, held)
     scores["split"] = (
         f"a random fifth of each class ({len(held)} of {len(signals)} recordings), held out of a trial model; "
         "the bundle was then trained on all. Recordings of one patient or machine on both sides flatter this: "
@@ -76,8 +75,8 @@ def train(run: Run, signals: Sequence[Signal], labels: list[str], preparation: P
         votes, blend = _solve(network.stem, x, y, classes)
         if not blend.weights[LEVEL]:
             # The bank z-scores for itself, so its votes stand.
-            preparation = msgspec.structs.replace(
-                preparation, amplitude="standard", clip=None, centre=(), scale=()
+            preparation = preparation.model_copy(
+                update={"amplitude": "standard", "clip": None, "centre": (), "scale": ()}
             )
             x = _prepared(signals, preparation)
         tokens = network.stem.widen(votes * len(GROUPS))
@@ -104,7 +103,7 @@ def train(run: Run, signals: Sequence[Signal], labels: list[str], preparation: P
         patience=2,
     )
     run.fit(network, stage)
-    details = msgspec.to_builtins(Details(labels, preparation, rows=1))
+    details = Details(labels=labels, preparation=preparation, rows=1).plain()
     return Checkpoint("classify", asdict(config), network.cpu().state_dict(), details)
 
 

@@ -1,36 +1,31 @@
 """Measures a classifier through the code that serves it."""
 
-import asyncio
-from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from undula import readers
-from undula.cli import reading
 from undula.core.errors import Invalid
+from undula.core.results import only
 from undula.readers import Signal
 from undula.tasks.classify.model import Classifier
 
 
-def measure(model: Classifier, signals: Sequence[Signal]) -> dict[str, Any]:
+def evaluate(model: Classifier, signals: Sequence[Signal]) -> dict[str, Any]:
     """`accuracy` is by highest probability; `null_rate` is the share that the service would give no label."""
     if unknown := sorted({str(signal.label) for signal in signals} - set(model.labels)):
         raise Invalid(
             f"the data has the labels {unknown[:10]}, which are not among the model's {model.labels}"
         )
     blocks = [model.check(signal.values[None], signal.name, signal.sample_rate) for signal in signals]
-    answers = asyncio.run(model.classify(blocks))
+    answers = [only([result]) for result in model.finish(model.classifying(blocks))]
     confusion = np.zeros((len(model.labels),) * 2, int)
     for signal, answer in zip(signals, answers, strict=True):
-        confusion[
-            model.labels.index(str(signal.label)), np.argmax(list(answer["probabilities"].values()))
-        ] += 1
+        confusion[model.labels.index(str(signal.label)), np.argmax(list(answer.probabilities.values()))] += 1
     return {
         "accuracy": float(confusion.trace() / len(signals)),
-        "null_rate": sum(answer["label"] is None for answer in answers) / len(signals),
+        "null_rate": sum(answer.label is None for answer in answers) / len(signals),
         "samples": len(signals),
         "classes": {
             label: {
@@ -56,15 +51,6 @@ def fresh_shapes(labels: list[str], count: int = 2000) -> list[Signal]:
         if index < len(labels):
             signals.append(Signal(f"shape {len(signals)}", wave[None], label=labels[index]))
     return signals
-
-
-def from_arguments(model: Classifier, arguments: Namespace) -> dict[str, Any]:
-    options = reading.from_arguments(arguments)
-    signals = [signal for path in arguments.data for signal in readers.read_labelled(path, options)]
-    scores = measure(model, signals or fresh_shapes(model.labels))
-    if arguments.plot:
-        draw_confusion(scores, arguments.plot)
-    return scores
 
 
 def report(scores: dict[str, Any]) -> str:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 
-import msgspec
 import numpy as np
 import torch
 from pytorch_optimizer import SOAP
@@ -17,7 +16,8 @@ from undula.tasks.classify.preparation import Preparation
 from undula_training.checkpoint import Checkpoint
 from undula_training.classifier import shapes
 from undula_training.classifier.model import Config, ThreeEnzyme, statistics
-from undula_training.loop import Run, Stage, warm_then_decay
+from undula_training.run import Run
+from undula_training.stage import Stage, warm_then_decay
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,11 @@ NONE_LIMITS = tuple(0.7 if label == "square" else 0.1 for label in shapes.SHAPES
 PRESETS = {
     "default": Preset(
         Config(len(shapes.SHAPES), width=48, heads=2, layers=1, hidden=96, patch=32, none_limits=NONE_LIMITS),
-        Details(list(shapes.SHAPES), Preparation("robust", "resample", 512, clip=3.0), rows=32),
+        Details(
+            labels=list(shapes.SHAPES),
+            preparation=Preparation(amplitude="robust", lengths="resample", length=512, clip=3.0),
+            rows=32,
+        ),
         shapes.draw_varied,
         functools.partial(SOAP, weight_decay=0.02, precondition_frequency=20),
         rates=(5e-3, 7e-3, 1e-2),
@@ -57,7 +61,11 @@ PRESETS = {
     "paper": Preset(
         # The paper gives no feed-forward width. This one makes its 1.2 million parameters.
         Config(len(shapes.PAPER), 128, 8, 4, hidden=832, norm_first=False, dropout=0.1, stock_start=True),
-        Details(list(shapes.PAPER), Preparation("standard", "resample", 512, clip=10.0), rows=1),
+        Details(
+            labels=list(shapes.PAPER),
+            preparation=Preparation(amplitude="standard", lengths="resample", length=512, clip=10.0),
+            rows=1,
+        ),
         shapes.draw_paper,
         torch.optim.AdamW,
         rates=(1e-4, 1e-3, 1e-2),
@@ -115,5 +123,5 @@ def train(run: Run, preset: Preset) -> Checkpoint:
         clip=preset.clip,
     )
     run.fit(network, stage)
-    details = msgspec.to_builtins(preset.details)
+    details = preset.details.plain()
     return Checkpoint("classify", asdict(preset.config), network.cpu().state_dict(), details)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from undula.core.errors import Invalid
+from undula.core.limits import Limits
 from undula.readers import Signal
-from undula.serving.settings import Settings
 from undula.tasks.classify.model import LARGEST, RATE_TOLERANCE
 from undula.tasks.classify.preparation import Preparation, decimate
 
@@ -29,7 +29,7 @@ def labels_of(signals: Sequence[Signal]) -> list[str]:
 def at_one_rate(signals: Sequence[Signal]) -> tuple[list[Signal], float | None]:
     """Brings all to the lowest sample rate among them."""
     lowest = min((signal.sample_rate for signal in signals if signal.sample_rate), default=None)
-    limits, results = Settings(), []
+    limits, results = Limits(), []
     for signal in signals:
         ratio = lowest / signal.sample_rate if lowest and signal.sample_rate else 1
         samples = round(signal.values.shape[-1] * (1 if ratio > 1 - RATE_TOLERANCE else ratio))
@@ -49,8 +49,8 @@ def preparation_for(signals: Sequence[Signal], sample_rate: float | None) -> Pre
     means = np.array([signal.values.mean(-1) for signal in signals])
     spread = np.sqrt(np.mean([signal.values.var(-1) for signal in signals], axis=0) + means.var(0))
     return Preparation(
-        "absolute",
-        "exact" if len(set(lengths)) == 1 else "any",
+        amplitude="absolute",
+        lengths="exact" if len(set(lengths)) == 1 else "any",
         length=int(np.median(lengths)),
         channels=means.shape[1],
         clip=1e4,

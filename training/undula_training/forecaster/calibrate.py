@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 
 from undula.core.bundle import GRAPH, Bundle
+from undula.core.devices import Hardware
+from undula.core.loading import load
 from undula.core.runtime import Runtime
-from undula.serving.settings import Settings
 from undula.tasks.forecast.details import Calibration, Details, Floats, Records
 from undula.tasks.forecast.detectors import DETECTORS
 from undula.tasks.forecast.dynamics import Dynamics
@@ -45,7 +45,7 @@ class Bench:
         tracks = sessions["track"]
         drift = self.graphs[0].run(
             {"latent": sessions["latent"], "memory": tracks["memory"], "age": tracks["age"]}
-        )[3]
+        )["drift"]
         return max(float(np.median(drift)), 1e-9)
 
     def one_step(self, segments: Sequence[Floats]) -> Floats:
@@ -56,7 +56,7 @@ class Bench:
     def run(self, windows: Floats, trigger: str, calibration: Calibration) -> tuple[Floats, float]:
         """Errors in spreads, and how often the trigger fired."""
         truth = windows[:, self.details.delays :]
-        details = msgspec.structs.replace(self.details, triggers={trigger: calibration})
+        details = self.details.model_copy(update={"triggers": {trigger: calibration}})
         with np.errstate(all="ignore"):
             states, fired = Dynamics(details, *self.graphs).roll(self.start(windows, trigger), truth.shape[1])
             errors = np.fmin(np.abs(states - truth) / self.details.spread, 10)
@@ -66,7 +66,7 @@ class Bench:
 def calibrate(checkpoint: Checkpoint, details: Details, material: Material, most_firing: float) -> Details:
     blank = [1.0] * len(details.variables)
     files = to_bundle(checkpoint, "uncalibrated").files
-    bench = Bench(files, msgspec.structs.replace(details, model_error=blank))
+    bench = Bench(files, details.model_copy(update={"model_error": blank}))
     delays, held_out = details.delays, material.held_out
     errors = bench.one_step(held_out)
     worst = errors.max(axis=0)
@@ -76,11 +76,12 @@ def calibrate(checkpoint: Checkpoint, details: Details, material: Material, most
         runs = Windows(held_out, delays + min(100, room(held_out, delays))).evenly(256)
         worst = np.maximum(worst, bench.one_step(material.training).max(axis=0))
     drift = bench.usual_drift(Windows(held_out, delays).evenly(2000))
-    details = msgspec.structs.replace(
-        details,
-        model_error=np.maximum(np.sqrt(np.square(errors).mean(axis=0)), LEAST_ERROR).tolist(),
-        tolerance=np.maximum(worst / 2, LEAST_TOLERANCE).tolist(),
-        triggers={trigger: _best(bench, runs, trigger, drift, most_firing) for trigger in DETECTORS},
+    details = details.model_copy(
+        update={
+            "model_error": np.maximum(np.sqrt(np.square(errors).mean(axis=0)), LEAST_ERROR).tolist(),
+            "tolerance": np.maximum(worst / 2, LEAST_TOLERANCE).tolist(),
+            "triggers": {trigger: _best(bench, runs, trigger, drift, most_firing) for trigger in DETECTORS},
+        }
     )
     return details if details.system else _without_noise(files, details, held_out)
 
@@ -89,12 +90,12 @@ def _without_noise(files: dict[str, bytes], details: Details, held_out: Sequence
     """A step's error on a recording is partly its readings' noise. Keeps the share that forecasts best."""
 
     def error(candidate: Details) -> float:
-        bundle = Bundle.assemble("candidate", Forecaster.task, files, details=msgspec.to_builtins(candidate))
-        scores = on_recordings(Forecaster.load(bundle, Settings(device="cpu")), held_out, 50, origins=200)
+        bundle = Bundle.assemble("candidate", Forecaster.task, files, details=candidate.plain())
+        scores = on_recordings(load(Forecaster, bundle, Hardware(device="cpu")), held_out, 50, origins=200)
         return float(np.log(np.add(list(scores["error_over_variance"].values()), 1e-30)).mean())
 
     shares = ([share * error for error in details.model_error] for share in (1, 0.3, 0.1, 0.03))
-    return min((msgspec.structs.replace(details, model_error=share) for share in shares), key=error)
+    return min((details.model_copy(update={"model_error": share}) for share in shares), key=error)
 
 
 def _best(bench: Bench, runs: Floats, trigger: str, drift: float, most_firing: float) -> Calibration:
@@ -102,14 +103,16 @@ def _best(bench: Bench, runs: Floats, trigger: str, drift: float, most_firing: f
     if trigger == "none":
         return Calibration()
     if trigger in BY_LEVEL:
-        candidates = [Calibration(drift * 2 ** (power / 3), LONGEST_GAP) for power in range(-9, 15)]
+        candidates = [
+            Calibration(unit=drift * 2 ** (power / 3), longest_gap=LONGEST_GAP) for power in range(-9, 15)
+        ]
     else:
-        candidates = [Calibration(drift, gap) for gap in (2, 3, 4, LONGEST_GAP)]
+        candidates = [Calibration(unit=drift, longest_gap=gap) for gap in (2, 3, 4, LONGEST_GAP)]
     allowed = max(most_firing, 0.5) if trigger == "periodic" else most_firing  # its rate needs no margin
     early = runs[:, : bench.details.delays + EARLY]
     seldom = (
         calibration
-        for calibration in [Calibration(drift, 1), *candidates]
+        for calibration in [Calibration(unit=drift, longest_gap=1), *candidates]
         if bench.run(early, trigger, calibration)[1] <= allowed
     )
 

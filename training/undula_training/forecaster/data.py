@@ -73,8 +73,8 @@ def simulated(name: str, steps: int, seed: int, size: int = 2_250_000) -> Materi
     usual = held_out[:, : runs.shape[1]].reshape(-1, rows.shape[1])
     example = [[float(f"{value:.7g}") for value in row] for row in held_out[0, :EXAMPLE_ROWS]]
     details = Details(
-        list(system.variables),
-        system.dt,
+        variables=list(system.variables),
+        dt=system.dt,
         low=[0.0] * rows.shape[1] if system.concentrations else runs.min(axis=(0, 1)).tolist(),
         high=runs.max(axis=(0, 1)).tolist(),
         spread=usual.std(axis=0).tolist(),
@@ -96,8 +96,8 @@ def recorded(recordings: Recordings, every: int) -> Material:
     if not np.ptp(rows, axis=0).any():
         raise Invalid("no column ever changes; expected the readings of a system in motion")
     details = Details(
-        variables,
-        recordings.dt,
+        variables=variables,
+        dt=recordings.dt,
         low=rows.min(axis=0).tolist(),
         high=rows.max(axis=0).tolist(),
         spread=_spread(rows),

@@ -1,17 +1,13 @@
 """Measures a forecaster through the code that serves it."""
 
-import asyncio
-from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from undula.cli import reading
 from undula.core.errors import Invalid
 from undula.tasks.forecast.details import Floats
 from undula.tasks.forecast.detectors import DEFAULT
-from undula.tasks.forecast.files import read_for
 from undula.tasks.forecast.model import Forecaster, Outcome
 from undula_training.forecaster.data import Windows, usual_length
 from undula_training.forecaster.systems import SYSTEMS
@@ -27,11 +23,8 @@ def forecasts(
 ) -> tuple[Floats, list[Outcome]]:
     """A forecast after each history. Where the service would give none, the last trusted value is repeated."""
 
-    async def follow_all() -> list[Outcome]:
-        session = model.layout.new(trigger)
-        return await asyncio.gather(*(model.follow(session, history, steps) for history in histories))
-
-    outcomes = asyncio.run(follow_all())
+    session = model.layout.new(trigger)
+    outcomes = model.finish_all([model.follow(session, history, steps) for history in histories])
     padded = [
         np.pad(np.vstack([history[-1], outcome.states]), [(0, steps - len(outcome.states)), (0, 0)], "edge")[
             1:
@@ -104,10 +97,12 @@ def on_recordings(
     }
 
 
-def from_arguments(model: Forecaster, arguments: Namespace) -> dict[str, Any]:
-    if arguments.data:
-        recordings = read_for(model, arguments.data, reading.from_arguments(arguments), arguments.every)
-        return on_recordings(model, recordings.segments, arguments.horizon or HORIZONS[-1])
+def evaluate(
+    model: Forecaster, segments: Sequence[Floats] | None = None, horizon: int | None = None
+) -> dict[str, Any]:
+    """On a recording's segments; or with none, on fresh runs of the built-in system that the model learned."""
+    if segments is not None:
+        return on_recordings(model, segments, horizon or HORIZONS[-1])
     if model.details.system not in SYSTEMS:
         raise Invalid(f"{model.name!r} was trained on recordings; give a file after the bundle")
     return on_runs(model, fresh_runs(model.details.system, 600, 0))

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
-import msgspec
 import numpy as np
 import torch
 from pytorch_optimizer import SOAP
@@ -16,7 +15,8 @@ from undula_training.checkpoint import Checkpoint
 from undula_training.forecaster.calibrate import calibrate
 from undula_training.forecaster.data import Material, Windows, room
 from undula_training.forecaster.model import Config, Koopman
-from undula_training.loop import Run, Stage
+from undula_training.run import Run
+from undula_training.stage import Stage
 
 DELAYS = (1, 2, 4, 8, 16, 32)
 LARGEST_STATE = 40  # values; the filter's cost grows with it
@@ -197,9 +197,9 @@ def train(run: Run, material: Material, preset: Preset, delays: int | None = Non
     for phase in preset.phases:
         learner.fit(phase)
     config = learner.config
-    details = msgspec.structs.replace(
-        material.details, delays=delays, latent=config.latent, memory=config.memory
+    details = material.details.model_copy(
+        update={"delays": delays, "latent": config.latent, "memory": config.memory}
     )
     checkpoint = Checkpoint("forecast", asdict(config), learner.network.cpu().state_dict(), {})
-    checkpoint.details = msgspec.to_builtins(calibrate(checkpoint, details, material, preset.most_firing))
+    checkpoint.details = calibrate(checkpoint, details, material, preset.most_firing).plain()
     return checkpoint

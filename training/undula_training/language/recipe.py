@@ -13,7 +13,8 @@ from undula.core.errors import Invalid
 from undula_training.checkpoint import Checkpoint
 from undula_training.language.data import START, Rows, encode, learn_tokenizer
 from undula_training.language.model import Config, SinTransformer
-from undula_training.loop import Run, Stage, warm_then_decay
+from undula_training.run import Run
+from undula_training.stage import Stage, warm_then_decay
 
 SHORTEST = 2_000  # characters
 

@@ -2,14 +2,15 @@
 
 from typing import Literal
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from undula.core.bundle import Stored
 
 Waveforms = NDArray[np.float64]  # [count, channels, samples]
 
 
-class Preparation(msgspec.Struct, frozen=True):
+class Preparation(Stored):
     """How a model treats amplitude and length.
 
     amplitude: `robust` centres on the median, scales by the 10-90% spread and clips; `standard` clips,

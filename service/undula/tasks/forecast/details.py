@@ -2,27 +2,29 @@
 
 from typing import Annotated, Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
+
+from undula.core.bundle import Stored
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Records = NDArray[Any]  # a structured array, with a row for each session
-Positive = Annotated[float, msgspec.Meta(gt=0)]
-Count = Annotated[int, msgspec.Meta(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(ge=1)]
 
 MARGIN = 0.1  # of the training range's width; healthy runs and noisy readings pass its ends a little
 
 
-class Calibration(msgspec.Struct, frozen=True):
+class Calibration(Stored):
     """How one trigger reads latent drift."""
 
     unit: Positive = 1.0  # the drift that scores 1
     longest_gap: Count | None = None  # steps after which it re-encodes, whatever the detector says
 
 
-class Details(msgspec.Struct, frozen=True):
+class Details(Stored):
     variables: list[str]
     dt: Positive | None
     low: list[float]

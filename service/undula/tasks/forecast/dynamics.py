@@ -1,5 +1,7 @@
 """The exported network, run over a batch of sessions: one step with its Jacobian, or many running free."""
 
+from operator import itemgetter
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ from undula.tasks.forecast.detectors import ALARM, TRIGGERS, watching
 
 NUDGE = 1e-3  # in spreads, for finite differences
 MOST_DOUBT = 0.1  # the variance, in spreads, at which running free leaves an estimate at worst
+_STEPPED = itemgetter("reading", "next_latent", "projected", "drift", "next_memory")
 
 
 class Dynamics:
@@ -26,7 +29,7 @@ class Dynamics:
 
     def encode(self, states: Floats) -> NDArray[np.float32]:
         """[..., delays, variables] to [rows, latent]."""
-        return self._encode({"state": self.units.to_network(states).reshape(-1, len(self._shift))})[0]
+        return self._encode({"state": self.units.to_network(states).reshape(-1, len(self._shift))})["latent"]
 
     def predict(self, tracks: Records) -> None:
         """Moves estimates and their covariances one step on. One that leaves the trusted range is lost."""
@@ -36,7 +39,8 @@ class Dynamics:
             "memory": tracks["memory"].repeat(copies, axis=0),
             "age": tracks["age"].repeat(copies),
         }
-        readings, _, _, _, memory = self._step(inputs)
+        stepped = self._step(inputs)
+        readings, memory = stepped["reading"], stepped["next_memory"]
         moved = self.units.from_network(readings).reshape(len(tracks), copies, variables)
         jacobian = self._shift[None].repeat(len(tracks), axis=0)
         jacobian[:, :variables] = ((moved[:, 1:] - moved[:, :1]) / (NUDGE * self.units.spread)).mT
@@ -63,7 +67,7 @@ class Dynamics:
         # For one session, every NumPy call in this loop is a twentieth of the time. Hence the shortcuts.
         for step in range(steps):
             inputs = {"latent": latent, "memory": memory, "age": ages[step]}
-            reading, latent, projected, drift, memory = self._step(inputs)
+            reading, latent, projected, drift, memory = _STEPPED(self._step(inputs))
             fire = detect(drift * per_unit) >= ALARM
             if step >= soonest:
                 fire |= due <= step

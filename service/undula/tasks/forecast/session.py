@@ -1,15 +1,13 @@
 """A session is a value: one record of fixed size, held as bytes. Its token is the same bytes, as text."""
 
-import base64
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NewType
 
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.core.errors import Invalid
+from undula.core import tokens
 from undula.tasks.forecast import detectors
 from undula.tasks.forecast.details import Details, Records
 
@@ -79,24 +77,13 @@ class Layout:
         return sessions
 
     def to_token(self, session: Session) -> str:
-        text = base64.urlsafe_b64encode(session).decode()
-        return f"{TOKEN_FORMAT}.{self.version}.{zlib.crc32(session):08x}.{text}"
+        return tokens.seal(TOKEN_FORMAT, self.version, session)
 
     def from_token(self, token: str) -> Session:
-        """Anyone can write a token, so its checksum shows only that it arrived whole: its values are checked too."""
-        try:
-            form, version, _, text = token.split(".")
-            session = Session(base64.urlsafe_b64decode(text))
-        except ValueError:
-            raise _damaged("it is not a session token, or is cut short") from None
-        if form == TOKEN_FORMAT and version != self.version and len(version) == len(self.version):
-            message = f"the token is from another model or version, {version!r}; this one is {self.version!r}"
-            raise Invalid(message, "wrong_model")
-        if len(session) != self.dtype.itemsize or token != self.to_token(session):
-            raise _damaged("its checksum does not match")
+        session = Session(tokens.unseal(TOKEN_FORMAT, self.version, token))
         with np.errstate(all="ignore"):
-            if not self._sound(self.stack([session])[0]):
-                raise _damaged("it holds values that no session can")
+            if len(session) != self.dtype.itemsize or not self._sound(self.stack([session])[0]):
+                raise tokens.damaged("it holds values that no session can")
         return session
 
     def _sound(self, record: Any) -> bool:
@@ -127,7 +114,3 @@ def _leaves(record: Any) -> Iterator[NDArray[Any]]:
 def _is_covariance(matrix: NDArray[Any]) -> bool:
     values = np.linalg.eigvalsh(matrix)
     return bool(np.array_equal(matrix, matrix.T) and values[0] >= -1e-6 * values[-1] - 1e-12)
-
-
-def _damaged(why: str) -> Invalid:
-    return Invalid(f"the token is damaged: {why}; expected the text of a `checkpoint` reply", "bad_token")

@@ -1,26 +1,29 @@
 """Scores text of any length: every token once, in overlapping windows."""
 
 import math
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from undula.core.bundle import Bundle
+from undula.core.bundle import Bundle, Stored
+from undula.core.devices import Device
 from undula.core.errors import Invalid, TooLarge, UndulaError
+from undula.core.limits import Limits
 from undula.core.model import Model
-from undula.core.runtime import Runtime
-from undula.serving.settings import Settings
+from undula.core.results import only
+from undula.core.work import Work
 from undula.tasks.perplexity.chunks import chunks
+from undula.tasks.perplexity.results import Score, Token
+from undula.tasks.perplexity.texts import as_text, as_texts
 
 RUN_TOKENS = 8  # one more run of the graph costs about what this many tokens do
 
 
-class Details(msgspec.Struct, frozen=True):
+class Details(Stored):
     context: int
     overlap: int  # tokens that a later window repeats as context, without scoring them again
     start: int  # the token that every text follows
@@ -29,12 +32,6 @@ class Details(msgspec.Struct, frozen=True):
 class Text(NamedTuple):
     name: str  # for errors
     parts: Iterable[str]  # read only as the scoring reaches them
-
-
-class Token(msgspec.Struct, gc=False):
-    start: int
-    end: int
-    log_probability: float
 
 
 @dataclass(slots=True)
@@ -56,13 +53,15 @@ class Tally:
         self.log_likelihood += sum(values)
         self.token_count += len(values)
 
-    def answer(self) -> dict[str, Any]:
-        return {
-            "perplexity": math.exp(-self.log_likelihood / self.token_count),
-            "log_likelihood": self.log_likelihood,
-            "token_count": self.token_count,
-            "bits_per_byte": -self.log_likelihood / math.log(2) / self.bytes,
-        } | ({"tokens": self.tokens} if self.per_token else {})
+    def score(self, identity: dict[str, Any]) -> Score:
+        return Score(
+            **identity,
+            perplexity=math.exp(-self.log_likelihood / self.token_count),
+            log_likelihood=self.log_likelihood,
+            token_count=self.token_count,
+            bits_per_byte=-self.log_likelihood / math.log(2) / self.bytes,
+            tokens=self.tokens if self.per_token else None,
+        )
 
 
 class Window(NamedTuple):
@@ -78,17 +77,28 @@ Scored = tuple[Window, NDArray[np.float32]]
 class Scorer(Model[Window, Scored]):
     task = "perplexity"
 
-    def __init__(self, bundle: Bundle, runtime: Runtime, settings: Settings) -> None:
-        super().__init__(bundle, runtime, settings)
+    def __init__(self, bundle: Bundle, device: Device, limits: Limits) -> None:
+        super().__init__(bundle, device, limits)
         self.details = bundle.details(Details)
         self.tokenizer = Tokenizer.from_buffer(bundle.file("tokenizer.json"))
+
+    def perplexity(self, text: str, *, per_token: bool = False) -> Score:
+        return only(self.finish(self.scoring([Text("text", [as_text(text)])], per_token)))
+
+    def perplexity_many(self, texts: Iterable[str], *, per_token: bool = False) -> list[Score | UndulaError]:
+        """A bad text's error stands in its place, and is not raised."""
+        named = (
+            text if isinstance(text, UndulaError) else Text(f"texts[{index}]", [text])
+            for index, text in enumerate(as_texts(texts))
+        )
+        return self.finish(self.scoring(named, per_token))
 
     def describe(self) -> dict[str, Any]:
         return {"context": self.details.context, "vocabulary": self.tokenizer.get_vocab_size()}
 
     def within_limit(self, texts: Iterable[tuple[str, str | UndulaError]]) -> Iterator[Text | UndulaError]:
         """One request's named texts. One that does not fit in what is left of the limit is refused alone."""
-        limit = room = self.settings.max_text_bytes
+        limit = room = self.limits.max_text_bytes
         for name, text in texts:
             if isinstance(text, UndulaError):
                 yield text
@@ -101,19 +111,31 @@ class Scorer(Model[Window, Scored]):
                 room -= size
                 yield Text(name, [text])
 
-    async def score(
+    def scoring(
         self, texts: Iterable[Text | UndulaError], per_token: bool = False
-    ) -> AsyncIterator[dict[str, Any] | UndulaError]:
-        """One answer or error for each text, in order."""
-        windows = (window for text in texts for window in self.windows(text, per_token))
-        async for outcome in self.batcher.map(windows):
+    ) -> Work[list[Score | UndulaError]]:
+        results: list[Score | UndulaError] = []
+        yield from self.scoring_each(texts, results.append, per_token)
+        return results
+
+    def scoring_each(
+        self,
+        texts: Iterable[Text | UndulaError],
+        take: Callable[[Score | UndulaError], object],
+        per_token: bool = False,
+    ) -> Work[None]:
+        """Hands on one score or error for each text, in order, as soon as it is known."""
+
+        def add(outcome: Scored | UndulaError) -> None:
             if isinstance(outcome, UndulaError):
-                yield outcome
-                continue
+                take(outcome)
+                return
             window, scores = outcome
             window.tally.add(scores)
             if window.last:
-                yield window.tally.answer()
+                take(window.tally.score(self.identity))
+
+        return self.each((window for text in texts for window in self.windows(text, per_token)), add)
 
     def windows(self, text: Text | UndulaError, per_token: bool = False) -> Iterator[Window | UndulaError]:
         """Ends with the text's last window, or with its error."""
@@ -149,8 +171,8 @@ class Scorer(Model[Window, Scored]):
     def cost(self, item: Window) -> float:
         return len(item.tokens) + RUN_TOKENS
 
-    def warm_up_items(self) -> list[Window]:
-        return [Window([self.details.start] * (self.details.context + 1), 0, Tally(False), last=True)]
+    def example(self) -> Work[Any]:
+        return self.scoring([Text("the example", ["The tide turned before dawn. " * 20])])
 
     def run(self, items: list[Window]) -> list[Scored]:
         scores: dict[int, NDArray[np.float32]] = {}
@@ -159,7 +181,7 @@ class Scorer(Model[Window, Scored]):
             rows = np.zeros((len(group), len(items[group[0]].tokens)), np.int64)
             for row, index in zip(rows, group, strict=True):
                 row[: len(items[index].tokens)] = items[index].tokens
-            (results,) = self.runtime.run({"tokens": rows[:, :-1], "targets": rows[:, 1:]})
+            results = self.runtime.run({"tokens": rows[:, :-1], "targets": rows[:, 1:]})["log_probabilities"]
             scores.update(zip(group, results, strict=True))
         return [
             (item, scores[index][item.repeated : len(item.tokens) - 1]) for index, item in enumerate(items)
@@ -168,9 +190,7 @@ class Scorer(Model[Window, Scored]):
     def _groups(self, lengths: list[int]) -> list[list[int]]:
         """Rows that share a run, longest first: those whose padding costs less than a run of their own."""
         context = self.details.context
-        padding, room = (
-            (RUN_TOKENS // 2, context) if self.runtime.device == "cpu" else (context, 64 * context)
-        )
+        padding, room = (RUN_TOKENS // 2, context) if self.device.name == "cpu" else (context, 64 * context)
         groups: list[list[int]] = []
         width = 0
         for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):

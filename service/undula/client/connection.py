@@ -1,22 +1,23 @@
-"""A forecast session that outlives its connection."""
+"""A session of any task that outlives its connection."""
 
 import contextlib
 import random
 import time
 from typing import Any, Self
 
-import orjson
-from numpy.typing import ArrayLike
+from pydantic_core import from_json
 from websockets.exceptions import InvalidURI, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from undula.client.results import Observation, Trajectory, build, encode, failure
+from undula.client.http import encode
 from undula.core.errors import Overloaded, UndulaError
+from undula.core.results import Failure
 
 CHECKPOINT_EVERY = 64  # messages
+Frame = str | bytes
 
 
-class Stream:
+class Connection:
     """Keeps a checkpoint and the messages since. On a new connection it resumes from one and replays the others,
     so each reply comes once, as an unbroken session would have given it. For one thread at a time.
     """
@@ -25,16 +26,14 @@ class Stream:
         self._url, self._headers, self._timeout = url, headers, timeout
         self._socket: ClientConnection | None = None
         self._open = contextlib.ExitStack()
-        self._ready: dict[str, Any] = {}
-        self._replay: list[bytes] = []
+        self.ready: dict[str, Any] = {}
+        self._replay: list[Frame] = []
         self._closed = False
         self._patience = min(patience, 3)  # a wrong address should not take a minute to show
         self._ask(None)
         self._patience = patience
-        self.model: str = self._ready["model"]
-        self.version: str = self._ready["version"]
-        self.variables: list[str] = self._ready["variables"]
-        self.dt: float | None = self._ready["dt"]
+        self.model: str = self.ready["model"]
+        self.version: str = self.ready["version"]
 
     def __enter__(self) -> Self:
         return self
@@ -46,40 +45,31 @@ class Stream:
         self._closed = True
         self._hang_up()
 
-    def observe(self, values: ArrayLike, step: int | None = None) -> Observation:
-        """One reading, with NaN or None for a missed value."""
-        return build(Observation, self._change({"type": "observe", "values": values, "step": step}))
-
-    def advance(self, steps: int) -> Trajectory:
-        """Runs on with no readings."""
-        return build(Trajectory, self._change({"type": "advance", "steps": steps}))
-
     def checkpoint(self) -> str:
         """A token that `resume` takes, in this process or another."""
-        token: str = self._ask(encode({"type": "checkpoint"}))["token"]
-        self._replay = [encode({"type": "resume", "token": token})]
+        token: str = self._ask('{"type": "checkpoint"}')["token"]
+        self._replay = [_resume(token)]
         return token
 
     def resume(self, token: str) -> int:
         """Returns the step that the session is then at."""
-        return int(self._change({"type": "resume", "token": token})["step"])
+        return int(self._change(_resume(token))["step"])
 
-    def _change(self, fields: dict[str, Any]) -> dict[str, Any]:
+    def _change(self, message: Frame) -> dict[str, Any]:
         if len(self._replay) >= CHECKPOINT_EVERY:
             self.checkpoint()
-        message = encode(fields)
         reply = self._ask(message)
         self._replay.append(message)
         return reply
 
-    def _ask(self, message: bytes | None) -> dict[str, Any]:
+    def _ask(self, message: Frame | None) -> dict[str, Any]:
         if self._closed:
             raise UndulaError("the session is closed", "closed")
         deadline, pause = None, 0.05
         while True:
             try:
                 socket = self._socket or self._connect()
-                reply = _exchange(socket, message, self._timeout) if message else self._ready
+                reply = _exchange(socket, message, self._timeout) if message is not None else self.ready
                 break
             except (OSError, WebSocketException, Overloaded) as error:
                 self._hang_up()
@@ -93,24 +83,24 @@ class Stream:
                 self._hang_up()  # a reply may be on its way, and must not pass for the next message's
                 raise
         if reply["type"] == "error":
-            raise failure(reply)
+            raise _failure(reply)
         return reply
 
     def _connect(self) -> ClientConnection:
         options: dict[str, Any] = {"additional_headers": self._headers, "compression": None, "max_size": None}
         socket: ClientConnection = self._open.enter_context(connect(self._url, close_timeout=1, **options))
-        ready = orjson.loads(socket.recv(self._timeout))
+        ready = from_json(socket.recv(self._timeout))
         if ready["type"] == "error":
-            raise Overloaded(ready["error"]) if ready["code"] == Overloaded.code else failure(ready)
-        if self._ready and ready["version"] != self._ready["version"]:
-            versions = f"from version {self._ready['version']} to {ready['version']}"
+            raise _failure(ready)
+        if self.ready and ready["version"] != self.ready["version"]:
+            versions = f"from version {self.ready['version']} to {ready['version']}"
             raise UndulaError(
                 f"model {self.model!r} was replaced, {versions}; start a new session", "model_changed"
             )
         for message in self._replay:
             if (reply := _exchange(socket, message, self._timeout))["type"] == "error":
-                raise failure(reply)
-        self._socket, self._ready = socket, ready
+                raise _failure(reply)
+        self._socket, self.ready = socket, ready
         return socket
 
     def _hang_up(self) -> None:
@@ -118,6 +108,14 @@ class Stream:
         self._open.close()
 
 
-def _exchange(socket: ClientConnection, message: bytes, timeout: float) -> dict[str, Any]:
-    socket.send(message, text=True)
-    return dict(orjson.loads(socket.recv(timeout, decode=False)))
+def _resume(token: str) -> str:
+    return encode({"type": "resume", "token": token}).decode()
+
+
+def _failure(reply: dict[str, Any]) -> UndulaError:
+    return Failure.model_validate(reply).as_error()
+
+
+def _exchange(socket: ClientConnection, message: Frame, timeout: float) -> dict[str, Any]:
+    socket.send(message)
+    return dict(from_json(socket.recv(timeout, decode=False)))

@@ -1,0 +1,154 @@
+"""One HTTP request under way: its bounded body, and the driving of its handler's work."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass
+from time import perf_counter
+from types import GeneratorType
+from typing import Any
+from urllib.parse import parse_qsl
+
+from pydantic_core import to_json
+from starlette.types import Receive, Scope
+
+from undula.api.clock import TICK_SECONDS
+from undula.api.service import Service
+from undula.core.errors import Overloaded, TooLarge, TooSlow, UndulaError
+from undula.core.model import AnyModel, Kind
+from undula.core.work import Finished, Work, advance
+from undula.serving.batcher import Batcher
+
+SMALL_BODY = 2**16  # never refused for want of room, so that uploads cannot crowd out small requests
+LARGE_BODY = 2**22  # the worst of which would hold the event loop for a tenth of a second
+_aside = ThreadPoolExecutor(4, "aside")
+
+Headers = tuple[tuple[bytes, bytes], ...]
+JSON: Headers = ((b"content-type", b"application/json"),)
+
+
+@dataclass(slots=True)
+class Reply:
+    body: bytes
+    headers: Headers = JSON
+    status: int = 200
+
+
+Handler = Callable[["Call"], Any]  # gives a `Reply` or what to send as JSON, at once or as `Work`
+
+
+def query_of(scope: Scope) -> dict[str, str]:
+    return dict(parse_qsl(scope["query_string"].decode(errors="replace"), keep_blank_values=True))
+
+
+class Call:
+    """One request, as its handler sees it."""
+
+    def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
+        self.service, self.scope, self._receive = service, scope, receive
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.body, self.model_name = b"", ""
+        self.lane: Executor | None = None  # where the handler runs, if not on the event loop
+        self.started = perf_counter()
+        self._held, self._reading = 0, True
+        self._batcher: Batcher | None = None
+        self._task: Any = asyncio.current_task()
+        self._watcher: asyncio.Task[None] | None = None
+        self._interrupted: UndulaError | None = None
+
+    def query(self) -> dict[str, str]:
+        return query_of(self.scope)
+
+    def model(self, kind: type[Kind], name: str | None) -> Kind:
+        """The model that this request's work is for."""
+        return self.any_model(name, kind.task)  # type: ignore[return-value]
+
+    def any_model(self, name: str | None, task: str | None = None) -> AnyModel:
+        self._batcher = self.service.registry.get(task, name)
+        self.model_name = self._batcher.model.name
+        return self._batcher.model
+
+    async def through(self, handler: Handler, aside: bool) -> Reply:
+        self.service.clock.add(self._tick)
+        try:
+            await self._read()
+            self._reading = False
+            if aside or len(self.body) > LARGE_BODY:
+                self.lane = _aside
+            work, outcomes, begun = self._work(handler), None, False
+            while True:
+                if self.lane:
+                    step = await asyncio.get_running_loop().run_in_executor(
+                        self.lane, advance, work, outcomes
+                    )
+                else:
+                    step = advance(work, outcomes)
+                if isinstance(step, Finished):
+                    return step.value
+                assert self._batcher is not None
+                if not begun:
+                    self._batcher.check_room()
+                outcomes, begun = await self._batcher.submit(step), True
+        except asyncio.CancelledError:
+            if self._interrupted is None or self._task.uncancel():
+                raise
+            raise self._interrupted from None
+        finally:
+            self.service.clock.remove(self._tick)
+            if self._watcher:
+                self._watcher.cancel()
+            self.service.bytes_in_flight -= self._held
+            self.body = b""
+
+    def _work(self, handler: Handler) -> Work[Reply]:
+        answer = handler(self)
+        if type(answer) is GeneratorType:
+            answer = yield from answer
+        return answer if type(answer) is Reply else Reply(to_json(answer, inf_nan_mode="null"))
+
+    async def _read(self) -> None:
+        limit = self.service.settings.max_body_bytes
+        parts, size = [], 0
+        declared = int(self.headers.get(b"content-length", 0))
+        while size <= limit and declared <= limit:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise _Left("the caller left")
+            parts.append(part := message.get("body", b""))
+            size += len(part)
+            if SMALL_BODY < size <= limit:
+                self._hold(size)
+            if not message.get("more_body") and size <= limit:
+                self.body = b"".join(parts)
+                return
+        raise TooLarge(f"the body is over the limit of {limit:,} bytes")
+
+    def _hold(self, size: int) -> None:
+        service = self.service
+        service.bytes_in_flight += size - self._held
+        self._held = size
+        if service.bytes_in_flight > max(service.settings.max_bytes_in_flight, size):
+            raise Overloaded("too many large requests are under way; retry shortly")
+
+    def _tick(self) -> None:
+        age, limit = perf_counter() - self.started, self.service.settings.max_upload_seconds
+        if self._reading:
+            if age > limit:
+                self._interrupt(TooSlow(f"the body did not arrive within {limit:g} s"))
+        # Quicker requests are not worth a task that watches for the caller leaving.
+        elif age > TICK_SECONDS and not self._watcher:
+            self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        await self._receive()  # once the body is read, the only message left is the disconnect
+        self._interrupt(_Left("the caller left"))
+
+    def _interrupt(self, error: UndulaError) -> None:
+        self.service.clock.remove(self._tick)
+        self._interrupted = error
+        self._task.cancel()
+
+
+class _Left(UndulaError):
+    status = 499
+    code = "caller_left"
