@@ -7,7 +7,16 @@ from undula.core.errors import UndulaError
 
 __all__ = ["Client", "UndulaError", "load"]
 
-TRAINING_PACKAGES = {"torch", "onnx", "onnxscript", "pytorch_optimizer", "scipy", "matplotlib", "filelock"}
+TRAINING_PACKAGES = {
+    "torch",
+    "onnx",
+    "onnxscript",
+    "pytorch_optimizer",
+    "scipy",
+    "tqdm",
+    "matplotlib",
+    "filelock",
+}
 # Each loads on first use, so that the command starts without them, and only training needs torch.
 _HOMES = {
     "Client": "undula.client",

@@ -8,7 +8,6 @@ from undula.core.devices import Device, Hardware
 from undula.core.errors import BadBundle, DeviceUnavailable
 from undula.core.limits import Limits
 from undula.core.model import AnyModel, Kind
-from undula.core.work import Pace
 
 CROWD = 16  # requests at once, on which devices are compared: a lone one never repays a GPU's launches
 log = logging.getLogger("undula")
@@ -29,7 +28,7 @@ def load(
         raise
     except Exception as error:
         raise BadBundle(f"bundle {bundle.name!r} does not run: {error}") from None
-    if hardware.device == "cpu":
+    if hardware.device == "cpu" or not kind.suits_gpu:
         return on_cpu
     try:
         on_gpu = _proved(kind, bundle, hardware.share("cuda", kind.threads), limits)
@@ -49,7 +48,7 @@ def load(
 def _proved(kind: type[Kind], bundle: Bundle, device: Device, limits: Limits) -> Kind:
     model = kind(bundle, device, limits)
     model.finish(model.example())
-    model.pace = Pace(model.overhead)  # the first run was cold
+    model.pace.forget()  # the first run was cold
     model.finish(model.example())
     return model
 

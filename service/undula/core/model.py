@@ -44,6 +44,7 @@ class Model(ABC, Generic[Item, Outcome]):
 
     task: ClassVar[str]
     threads: ClassVar[int] = 0  # for a graph too small to gain from every core
+    suits_gpu: ClassVar[bool] = True  # if not, it runs on the CPU whatever the setting
     overhead: ClassVar[float] = 0.0  # what a batch costs beside its items
 
     def __init__(self, bundle: Bundle, device: Device, limits: Limits) -> None:

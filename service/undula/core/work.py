@@ -35,11 +35,15 @@ class Pace:
 
     def __init__(self, overhead: float = 0.0) -> None:
         self.overhead, self.unit_seconds, self._timed = overhead, SLICE_SECONDS, False
+        self.least = overhead  # a slice may hold this much, however long it takes
 
     @property
     def budget(self) -> float:
         """The cost that fits one slice."""
-        return max(SLICE_SECONDS / self.unit_seconds, self.overhead)
+        return max(SLICE_SECONDS / self.unit_seconds, self.least)
+
+    def forget(self) -> None:
+        self._timed = False
 
     def seconds(self, cost: float) -> float:
         return (cost + self.overhead) * self.unit_seconds
