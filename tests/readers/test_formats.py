@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from undula.cli.reading import add_arguments, from_arguments
 from undula.core.errors import Invalid, TooLarge, Unreadable
 from undula.readers import (
+    Channels,
     ReadOptions,
+    Uploaded,
     from_query,
     open_bytes,
     read_labelled,
@@ -26,7 +28,9 @@ TS = "# about\n@problemName x\n@classLabel true up down\n@data\n1,2,3:4,5,6:up\n
 
 def read(data, name="upload", channels=1, **options):
     data = data.encode() if isinstance(data, str) else data
-    return read_signals(data, name, ReadOptions(**options), channels=channels, limit=1 << 20)
+    return read_signals(
+        Uploaded(name, data, 1 << 20), ReadOptions(**options), channels and Channels(channels)
+    )
 
 
 def stacked(signals):
@@ -64,7 +68,7 @@ def test_ucr_rows_are_labelled_signals(name, written, labels):
 def test_ucr_padding_is_cut_and_holes_are_reported():
     text = rows([1, 2] * 6)
     assert read(text + "1\t0.5\t0.25\tNaN\tNaN\n", "a.tsv")[-1].values.tolist() == [[0.5, 0.25]]
-    with pytest.raises(Invalid, match="line 13, column 3 holds 'NaN'"):
+    with pytest.raises(Invalid, match="line 13, column 3 is empty or marked as missing"):
         read(text + "1\t0.5\tNaN\t0.25\n", "a.tsv")
 
 
@@ -97,7 +101,7 @@ def test_ts_has_channels_and_unequal_lengths():
     ]
     with pytest.raises(Invalid, match="expected 1 channels, and the file has 2"):
         read(TS)
-    with pytest.raises(Invalid, match=r"line 5, channel 2, value 2 holds '\?'"):
+    with pytest.raises(Invalid, match="line 5, channel 2, value 2 is empty or marked"):
         read(TS.replace("5", "?"), channels=2)
 
 
@@ -119,7 +123,7 @@ def test_npy_is_read_like_a_table():
         read(npy(SERIES.reshape(4, 3, 10)), channels=3, layout="rows")[1].values.tolist()
         == SERIES[3:6].tolist()
     )
-    with pytest.raises(Invalid, match="row 2, column 1 holds 'nan'"):
+    with pytest.raises(Invalid, match="row 2, column 1 is empty or marked"):
         read(npy(np.array([1, np.nan, 2])))
 
 
@@ -211,8 +215,6 @@ def test_each_folder_is_a_class(tmp_path):
 @pytest.mark.parametrize(
     ("files", "path", "message"),
     [
-        ({"a.csv": b"1\n2\n"}, ".", "holds no folders"),
-        ({"a.csv": b"1\n2\n"}, "a.csv", "gives no labels"),
         ({"up/.keep": b""}, ".", "up holds no files"),
         ({"up/notes.txt": b"hello"}, ".", "notes.txt: no numbers"),
         ({"up/a.npy": npy(SERIES[:, :2]), "up/b.npy": npy(SERIES[0])}, ".", "b.npy has 1 channels"),

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from undula.core.errors import Invalid, TooLarge, Unreadable
-from undula.readers import ReadOptions, read_signals
+from undula.readers import Channels, ReadOptions, Uploaded, read_signals
 
 VALUES = np.random.default_rng(0).normal(size=(2, 40)).round(4)
 ROWS = [[f"{at / 1000:.3f}", str(a), str(b)] for at, (a, b) in enumerate(VALUES.T)]
@@ -15,7 +15,9 @@ BODY = "".join(",".join(row) + "\n" for row in ROWS)
 
 def read(text, channels=1, limit=1 << 26, **options):
     data = text.encode() if isinstance(text, str) else text
-    return read_signals(data, "scope.csv", ReadOptions(**options), channels=channels, limit=limit)
+    return read_signals(
+        Uploaded("scope.csv", data, limit), ReadOptions(**options), channels and Channels(channels)
+    )
 
 
 def assert_clean(signals, names=("a", "b")):
@@ -66,7 +68,7 @@ def test_names_come_from_the_header_and_not_from_titles_or_units(top, names):
 def test_settings_beside_the_first_rows_and_a_second_time_column_are_not_signals():
     beside = ["Record Length,40,Points", "Interval,1e-3,s", "Source,CH1,"] + [",,"] * 37
     text = "".join(f"{s},{t},{a},,{s},{t},{b},\n" for s, (t, a, b) in zip(beside, ROWS, strict=True))
-    assert_clean(read(text), ("column 5", "column 11"))
+    assert_clean(read(text), ("CH1 [5]", "CH1 [11]"))
 
 
 def test_rows_with_only_a_time_are_empty_at_the_ends_and_holes_inside():

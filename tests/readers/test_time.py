@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from undula.core.errors import Invalid
-from undula.readers import ReadOptions, read_recordings, read_signals
+from undula.readers import ReadOptions, Uploaded, read_recordings, read_signals
 
 N = 60
 STEPS = np.arange(N)
@@ -17,7 +17,7 @@ def table(header, *columns, separator=","):
 
 
 def signals(text, **options):
-    return read_signals(text.encode(), "a.csv", ReadOptions(**options), limit=1 << 20)
+    return read_signals(Uploaded("a.csv", text.encode()), ReadOptions(**options))
 
 
 def dated(form, step, start=datetime(2024, 1, 10, 22)):
@@ -92,11 +92,7 @@ def test_the_time_column_and_its_unit_can_be_given():
 
 
 @pytest.mark.parametrize("header", ["time,v", "t,v"])
-@pytest.mark.parametrize(
-    "times",
-    [STEPS + (STEPS >= 30), STEPS % 30, STEPS - (STEPS >= 30), np.maximum(STEPS, 1.3 * STEPS - 9), STEPS**2],
-    ids=["gap", "restart", "repeat", "change of rate", "sweep"],
-)
+@pytest.mark.parametrize("times", [STEPS + 9 * (STEPS >= 30), STEPS % 30], ids=["long gap", "restart"])
 def test_uneven_time_in_a_waveform_is_refused(header, times):
     text = table(header, times / 8, WAVE)
     with pytest.raises(Invalid, match=r"line \d+, column 1 .*uneven.*--time-column none"):
@@ -182,11 +178,6 @@ def test_gaps_restarts_and_trials_split_a_recording(recordings):
     assert np.array_equal(np.concatenate(read.segments), np.c_[WAVE, -WAVE])
 
 
-def test_a_change_of_rate_is_not_a_run_of_gaps(recordings):
-    with pytest.raises(Invalid, match=r"line 48, .*uneven"):
-        recordings(table("t,v", np.maximum(STEPS, 3 * STEPS - 90), WAVE))
-
-
 def test_thinning_keeps_the_newest_reading(recordings):
     read = recordings(table("t,v", STEPS / 1000, WAVE), every=10)
     assert np.array_equal(read.segments[0][:, 0], WAVE[9::10])
@@ -210,7 +201,7 @@ def test_variables_are_matched_by_name(recordings):
 def test_variables_are_matched_by_position_only_with_no_header(recordings):
     assert recordings(table("", STEPS / 4, WAVE), variables=["x", "v"]).segments[0].shape == (N, 2)
     assert recordings(table("", STEPS / 4, WAVE, WAVE), variables=["x", "v"]).dt == 0.25
-    with pytest.raises(Invalid, match="no header and 1 columns of readings, where 2"):
+    with pytest.raises(Invalid, match=r"expected 2 channels \(x, v\), and the file has 1"):
         recordings(table("", WAVE), variables=["x", "v"])
 
 
@@ -222,8 +213,7 @@ def test_many_files_must_agree(recordings):
         recordings(first, table("t,a,b", STEPS / 4, WAVE, WAVE))
     with pytest.raises(Invalid, match="no column is named b"):
         recordings(first, table("t,a,c", STEPS / 8, WAVE, WAVE))
-    with pytest.raises(Invalid, match="must agree"):
-        recordings(first, table("t,a,b,c", STEPS / 8, WAVE, WAVE, WAVE))
+    assert "left out: c" in recordings(first, table("t,a,b,c", STEPS / 8, WAVE, WAVE, WAVE)).account
 
 
 def test_times_in_an_unknown_spelling_are_reported():

@@ -28,7 +28,7 @@ def read(call: Call, file: Uploaded, reader: Callable[[Uploaded], Value]) -> Wor
     """Reading takes several times a file's size in memory, so large files take turns. Small ones do not wait."""
     if len(file.data) <= SMALL_FILE < file.limit:
         try:
-            return reader(replace(file, limit=SMALL_FILE))
+            return reader(replace(file, limit=SMALL_FILE, hurried=True))
         except TooLarge:
             pass
     lane, call.lane = call.lane, _large_files

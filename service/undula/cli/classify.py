@@ -45,18 +45,12 @@ def add_evaluation(command: argparse.ArgumentParser) -> None:
 
 
 def classify(arguments: argparse.Namespace) -> None:
-    from undula.readers.sources import UNLIMITED
     from undula.tasks.classify.model import Classifier
     from undula.tasks.classify.results import SignalFailure
 
     model = load_model(Classifier, arguments.model)
-    signals = readers.read_signals(
-        readers.read_bytes(arguments.file),
-        str(arguments.file),
-        reading.from_arguments(arguments),
-        channels=model.preparation.channels,
-        limit=UNLIMITED,
-    )
+    channels = readers.Channels(model.preparation.channels)
+    signals = readers.read_signals(arguments.file, reading.from_arguments(arguments), channels)
     results = model.finish(model.classifying_signals(signals))
     if len(failures := [result for result in results if isinstance(result, SignalFailure)]) == len(results):
         raise Invalid(failures[0].error)

@@ -2,13 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from undula.readers.options import CHOICES, HELP, ReadOptions, from_query
+from undula.readers.options import CHOICES, COUNTS, HELP, ReadOptions, from_query
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading files (each is worked out from the file unless given)")
     for name, text in HELP.items():
-        metavar = None if name in CHOICES else "N" if name.endswith("_line") else name.split("_")[-1].upper()
+        metavar = None if name in CHOICES else "N" if name in COUNTS else name.split("_")[-1].upper()
         group.add_argument(
             "--" + name.replace("_", "-"), choices=CHOICES.get(name), metavar=metavar, help=text
         )

@@ -4,29 +4,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from undula.readers.options import ReadOptions, from_query
-from undula.readers.sources import open_bytes, read_bytes
+from undula.readers.sources import Uploaded, name_of, open_bytes, read_bytes
 
 __all__ = [
+    "Channels",
     "ReadOptions",
     "Recordings",
     "Signal",
+    "Signals",
     "TimeColumn",
+    "Uploaded",
+    "conform",
+    "files_in",
     "from_query",
+    "name_of",
     "open_bytes",
     "read_bytes",
     "read_labelled",
+    "read_pieces",
     "read_recordings",
     "read_signals",
 ]
 
 if TYPE_CHECKING:
+    from undula.readers.channels import Channels, conform
+    from undula.readers.labelled import files_in, read_labelled
     from undula.readers.recordings import Recordings, TimeColumn, read_recordings
-    from undula.readers.signals import read_labelled, read_signals
-    from undula.readers.table import Signal
+    from undula.readers.signals import read_pieces, read_signals
+    from undula.readers.table import Signal, Signals
 else:
 
     def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "recordings" if name in ("Recordings", "TimeColumn", "read_recordings") else "signals"
-        return getattr(import_module(f"{__name__}.{module}"), name)
+        if name in __all__:
+            for module in ("table", "channels", "signals", "labelled", "recordings"):
+                if hasattr(found := import_module(f"{__name__}.{module}"), name):
+                    return getattr(found, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,22 +1,24 @@
 """Find the block of numbers in delimited text, and the header above it, from the first lines."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise, takewhile, zip_longest
 from statistics import median_high
 
-from undula.core.errors import Invalid, Unreadable
+from undula.core.errors import Invalid, Unreadable, option
 from undula.readers import words
+from undula.readers.captions import ABOVE, find_settings
+from undula.readers.cells import ALMOST_NUMBER, kind_of
 from undula.readers.options import ReadOptions
-from undula.readers.text import Dialect, is_number, is_value, numbered, settle_dialect
+from undula.readers.text import Chunk, Dialect, is_number, is_value, numbered, settle_dialect
+from undula.readers.units import is_unit
 
 HEAD_LINES = 1000
 HEAD_CHARACTERS = 1 << 18
 SAMPLE_LINES = 16
 
-_ALMOST_NUMBER = re.compile(r"[-+−(<>$€£]?[.,]?\d")
+_DIGIT = re.compile(r"\d")
 _ENDS_IN_DECIMAL = re.compile(r"[^:=]* [-+]?\d+[.,]\d+|[-+]?\d+[.,]\d+ ?\w+")
 
 Row = list[str]
@@ -27,26 +29,27 @@ class Block:
     dialect: Dialect
     first_line: int
     kinds: list[str]  # For each column: "number", "date", "text" or "empty".
-    names: Row  # Empty when there is no header.
+    names: Row  # One for each column, and empty where the file gives none.
     subtitles: Row
     sample: list[Row]
+    sample_rate: float | None  # As a setting states it.
 
 
-def find_block(data: bytes, options: ReadOptions) -> Block:
-    numbers, lines = _head(data, options)
+def find_block(head: Sequence[Chunk], options: ReadOptions) -> Block:
+    numbers, lines = _first_lines(head, options)
     begin = sum(number < (options.first_line or 0) for number in numbers)
-    candidates = [at for at in range(begin, len(lines)) if re.search(r"\d", lines[at])]
+    candidates = [at for at in range(begin, len(lines)) if _DIGIT.search(lines[at])]
     chosen = candidates[len(candidates) // 2 if len(candidates) > 2 else -1 :][-SAMPLE_LINES:]
     if not chosen:
-        raise Unreadable("no numbers were found; expected delimited text, .npy, WAV, or a UCR .tsv or .ts")
-    dialect = settle_dialect(data, lines[: chosen[0]], [lines[at] for at in chosen], options)
+        raise Unreadable("no numbers were found; expected a table of them")
+    dialect = settle_dialect(lines[: chosen[0]], [lines[at] for at in chosen], head[-1].text, options)
     sample = [dialect.cells(lines[at]) for at in chosen]
-    kinds = [_kind(cells) for cells in zip_longest(*sample, fillvalue="")][: median_high(map(len, sample))]
+    kinds = [kind_of(cells) for cells in zip_longest(*sample, fillvalue="")][: median_high(map(len, sample))]
     used = [place for place, kind in enumerate(kinds) if kind in ("number", "date")]
     if not used:
         raise Unreadable(
             f"no column of numbers was found: line {numbers[chosen[0]]} is {lines[chosen[0]][:60]!r}; "
-            "--separator and --first-line say where to look"
+            f"{option('separator')} and {option('first_line')} say where to look"
         )
 
     def values(at: int) -> Row:
@@ -54,39 +57,59 @@ def find_block(data: bytes, options: ReadOptions) -> Block:
 
     start = begin
     if options.first_line is None:
-        complete = (at for at in candidates if all(map(is_value, values(at))))
-        start = next(complete, chosen[0])
-        rising = is_rising([_pick(row, used)[0] for row in sample], dialect)
+        if kinds[0] == "empty":  # Captions in a column that is empty further down, and then a header.
+            captioned = list(takewhile(lambda at: dialect.cells(lines[at])[0], range(min(chosen[0], ABOVE))))
+            begin = max((at for at in captioned if all(map(_is_word, values(at)))), default=0)
+        start = next((at for at in candidates if at >= begin and all(map(is_value, values(at)))), chosen[0])
+        rising = is_rising([_pick(row, used[:1])[0] for row in sample], dialect)
         while start and _is_damaged(values(start - 1), values(start - 2) if start > 1 else [], rising):
             start -= 1
         if len(used) > 2 and values(start) == list(map(str, range(len(used)))) and "." in "".join(sample[-1]):
             raise Invalid(
-                f"line {numbers[start]} may be readings or the columns' numbers; "
-                f"give --first-line {numbers[start]} or --first-line {numbers[start] + 1}"
+                f"line {numbers[start]} may be readings or the columns' numbers; give {option('first_line')} "
+                f"{numbers[start]} or {option('first_line')} {numbers[start] + 1}"
             )
-    above = [_captions(line, dialect, len(kinds)) for line in reversed(lines[max(start - 50, 0) : start])]
-    names, subtitles = _header(above, used)
+    above = lines[max(start - ABOVE, 0) : start]
+    names, subtitles = _header([_captions(line, dialect, len(kinds)) for line in reversed(above)], used)
     for place, name in enumerate(names[: len(kinds)]):
         # Times in a spelling that is not known must be reported, not passed over as words.
-        timed = words.says(words.PERHAPS_TIME, name) and re.search(r"\d", _pick(sample[0], [place])[0])
-        if kinds[place] == "text" and timed and options.time_column is None:
+        unread = kinds[place] == "text" and options.time_column is None
+        if unread and words.says(words.PERHAPS_TIME, name) and _DIGIT.search(_pick(sample[0], [place])[0]):
             kinds[place] = "date"
-    return Block(dialect, numbers[start], kinds, names, subtitles, sample)
+    beside = lines[start : start + ABOVE] if kinds.count("empty") > 1 else []
+    settings = find_settings(
+        list(map(dialect.cells, above)), list(map(dialect.cells, beside)), kinds, dialect
+    )
+    kinds += ["empty"] * (len(names) - len(kinds))
+    names, subtitles = (
+        [cell or stated.get(place, "") for place, cell in enumerate(_pick(row, range(len(kinds))))]
+        for row, stated in ((names, settings.names), (subtitles, settings.units))
+    )
+    return Block(dialect, numbers[start], kinds, names, subtitles, sample, settings.sample_rate)
 
 
 def is_rising(cells: Sequence[str], dialect: Dialect) -> bool:
     return all(before < after for before, after in pairwise(map(dialect.number, cells)))
 
 
-def _head(data: bytes, options: ReadOptions) -> tuple[list[int], list[str]]:
-    if b"\0" in data[:4096]:
-        raise Unreadable(
-            "this is not UTF-8 text, .npy or WAV; save a spreadsheet or UTF-16 text as CSV (UTF-8)"
-        )
+def read_head(text: Iterator[Chunk], options: ReadOptions) -> list[Chunk]:
+    """Enough chunks to find the block in."""
+    head: list[Chunk] = []
+    first, count = options.first_line or 1, 0
+    for chunk in text:
+        end = chunk.start + chunk.text.count("\n")
+        head += [chunk.since(first - ABOVE)] if end > first - ABOVE else []
+        count += max(end - max(chunk.start, first), 0)
+        if count >= HEAD_LINES or (len(head) > 1 and count > 3):
+            break
+    return head
+
+
+def _first_lines(head: Sequence[Chunk], options: ReadOptions) -> tuple[list[int], list[str]]:
     numbers: list[int] = []
     lines: list[str] = []
     size = 0
-    for number, line in numbered(data, max((options.first_line or 1) - 50, 1), options.last_line):
+    for number, line in numbered(head):
         numbers.append(number)
         lines.append(line)
         size += len(line) if number >= (options.first_line or 1) else 0
@@ -95,23 +118,12 @@ def _head(data: bytes, options: ReadOptions) -> tuple[list[int], list[str]]:
     return numbers, lines
 
 
+def _is_word(cell: str) -> bool:
+    return bool(cell) and not is_value(cell) and not words.MISSING.fullmatch(cell)
+
+
 def _pick(row: Row, places: Sequence[int]) -> Row:
     return [row[place] if place < len(row) else "" for place in places]
-
-
-def _kind(cells: Sequence[str]) -> str:
-    if all(map(is_number, cells)):
-        return "number"
-    counts = Counter(map(_kind_of_cell, cells))
-    if 2 * (counts["number"] + counts["date"]) >= len(cells):
-        return "date" if counts["date"] > counts["number"] else "number"
-    return "text" if counts["text"] > counts["empty"] else "empty"
-
-
-def _kind_of_cell(cell: str) -> str:
-    if is_value(cell):
-        return "number" if is_number(cell) else "date"
-    return "number" if _ALMOST_NUMBER.match(cell) else "text" if cell else "empty"
 
 
 def _is_damaged(cells: Row, above: Row, rising: bool) -> bool:
@@ -128,7 +140,7 @@ def _is_damaged(cells: Row, above: Row, rising: bool) -> bool:
     if (
         not first
         or words.MISSING.fullmatch(first)
-        or _ALMOST_NUMBER.match(first)
+        or ALMOST_NUMBER.match(first)
         or _ENDS_IN_DECIMAL.fullmatch(first)
     ):
         return True
@@ -158,8 +170,8 @@ def _header(above: list[Row], used: list[int]) -> tuple[Row, Row]:
             headers.append(row)
         elif any(map(is_value, cells)) and not headers:
             break
-    if not headers:
-        return [], []
+    if len(headers) < 2:
+        return headers[0] if headers else [], []
     nearest = _pick(headers[0], used)
     for row in headers[1:]:
         cells = _pick(row, used)
@@ -184,7 +196,10 @@ def _is_header(cells: Row, *, over_header: bool = False) -> bool:
 
 def _is_subtitle(cells: Row, names: Row) -> bool:
     filled = [cell for cell in cells if cell]
-    units = sum(bool(words.UNIT.fullmatch(cell[:40]) or _is_unit_of_time(cell)) for cell in filled)
+    units = sum(
+        bool(words.UNIT.fullmatch(cell[:40]) or is_unit(cell[:40]) or _is_unit_of_time(cell))
+        for cell in filled
+    )
     return (
         len(set(filled)) < len(filled)
         or 2 * units > len(filled)

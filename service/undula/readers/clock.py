@@ -1,60 +1,114 @@
-"""The step of a time column, and where it breaks."""
+"""A table's time column: its dates, its unit, and what its rows stand for."""
+
+import re
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from undula.core.errors import Invalid
-from undula.readers.table import Floats, Integers
-
-WINDOW = 32
-RUN = 8
-IGNORE_TIME = "resample the file, or take the rows as evenly spaced with --time-column none and --columns"
+from undula.core.errors import Invalid, option
+from undula.readers import dates, words
+from undula.readers.options import SECONDS, ReadOptions
+from undula.readers.roles import Roles, is_index
+from undula.readers.table import Column, Table, find_name
 
 
-class UnevenTime(Invalid):
-    def __init__(self, row: int, usual: float) -> None:
-        super().__init__("time is uneven")
-        self.row, self.usual = row, usual
+def with_times(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
+    """Dates as seconds, each joined with the time of day beside it, and options that read later pieces alike."""
+
+    def is_named(column: Column) -> bool:
+        wanted = options.time_column or ""
+        return wanted == str(column.number) or (
+            not wanted.isdecimal() and find_name([column.name], wanted) == 0
+        )
+
+    # Dates that are not the time column need not be understood.
+    unused = bool(options.time_column) and not any(c.values.ndim == 2 and is_named(c) for c in table.columns)
+    settled = replace(options, date_order="dmy") if unused else options
+    columns: list[Column] = []
+    for column in table.columns:
+        column, order = dates.settle(column, settled)
+        options = replace(options, date_order=order) if order and not unused else options
+        if column.kind == "time of day" and columns and columns[-1].kind in ("date", "unordered"):
+            day = columns.pop()
+            if options.time_column and (is_named(day) or is_named(column)):
+                options = replace(options, time_column=str(day.number))
+            name, flaw = f"{day.name} {column.name}".strip(), day.flaw or column.flaw
+            column = replace(day, values=day.values + column.values, name=name, flaw=flaw)
+        elif column.kind == "time of day" and not unused:
+            column = dates.running(column, options)
+        columns.append(column)
+    return replace(table, columns=columns), options
 
 
-def regular_steps(times: Floats) -> tuple[float, NDArray[np.bool_]]:
-    """The usual step, and which steps are nearer to it than to none or two."""
-    steps = np.diff(times)
-    usual = float(steps.mean())
-    if not (steps.min() > 0.5 * usual > 0 and steps.max() < 1.5 * usual):
-        forward = steps[steps > 0]
-        usual = float(np.quantile(forward, 0.5, method="lower")) if len(forward) else 0.0
-    return usual, (steps > 0.5 * usual) & (steps < 1.5 * usual)
+def seconds_per_unit(clock: Column, table: Table, options: ReadOptions) -> float | None:
+    """None for a column that counts rows, months or years, in a file that states no sample rate."""
+    if clock.kind != "number":
+        return 1.0
+    if options.time_unit:
+        return SECONDS[options.time_unit]
+    if is_index(clock):
+        return table.sample_rate and 1 / table.sample_rate
+    if stated := words.seconds_in(clock.subtitle) or words.seconds_in(clock.name):
+        return stated
+    if words.says(words.COUNTED_TIME, clock.name, clock.subtitle):
+        return None
+    first = clock.values[np.isfinite(clock.values[:64]).argmax()]
+    unknown = any(map(_has_other_unit, (clock.name, clock.subtitle)))
+    if unknown or (3e4 < first < 6e4 and words.says(words.CALENDAR, clock.name)):
+        raise Invalid(
+            f"the unit of {clock}{f', {clock.subtitle[:40]!r},' if clock.subtitle else ''} is not known; give "
+            f"{option('time_unit')}, such as us, s, or d for a spreadsheet's dates, or {option('time_column')} none"
+        )
+    # Time since 1970 shows its unit by its size.
+    return next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < first * unit < 4e9), 1.0)
 
 
-def measure(times: Floats) -> tuple[float, Integers]:
-    """The step, and the rows that follow a gap or a restart. Rounding and jitter are allowed for."""
-    usual, regular = regular_steps(times)
-    breaks = np.flatnonzero(~regular) + 1
-    if len(breaks) > max(len(regular) / 3, 1) or not regular.any():
-        raise UnevenTime(int(breaks[0]), usual)
-    another_rate = breaks[RUN:] - breaks[:-RUN] == RUN
-    if another_rate.any():
-        raise UnevenTime(int(breaks[another_rate.argmax()]), usual)
-    steps = np.diff(times)[regular]
-    step = float(steps.mean())
-    steps -= step
-    lag = np.cumsum(steps)
-    # Jitter cancels out within a window; a change of rate adds up.
-    window = max(min(WINDOW, len(lag) // 2), 1)
-    drift = np.abs(lag[window:] - lag[:-window]) > max(0.75, 0.04 * window) * step
-    if drift.any():
-        start = int(drift.argmax()) + 1
-        worst = start + int(np.abs(steps[start : start + window]).argmax())
-        raise UnevenTime(int(np.flatnonzero(regular)[worst]) + 1, step)
-    doubt = float(np.abs(steps).max()) * (len(breaks) + 1) / len(steps)
-    return _shortest(step, max(doubt, 1e-12 * step)), breaks
+def refuse_long_format(clock: Column, table: Table) -> None:
+    """A row for each sensor repeats its times as rounding does, while another column runs through the sensors."""
+    times = clock.values[:64]
+    starts = np.flatnonzero(np.diff(times)) + 1
+    if not 2 < len(starts) < 0.6 * len(times):
+        return
+    for column in (*table.texts, *table.columns):
+        ticks = [tick.tolist() for tick in np.split(column.values[: len(times)], starts)[1:-1]]
+        sensors = set(ticks[0])
+        named = column.values.dtype == object or all(value % 1 == 0 for value in sensors)
+        if (
+            named
+            and len(sensors) > 1
+            and all(len(tick) == len(sensors) and set(tick) == sensors for tick in ticks)
+        ):
+            raise Invalid(
+                f"each time has a row for each value of {column}; pivot the table, so that each has a column"
+            )
 
 
-def _shortest(step: float, doubt: float) -> float:
-    """The simplest step or rate that the printed times allow: 1/44100, not 0.0000226757."""
-    for digits in range(12):
-        for guess in (float(f"{step:.{digits}e}"), 1 / (float(f"{1 / step:.{digits}e}") or np.inf)):
-            if abs(guess - step) <= doubt:
-                return guess
-    return step
+def is_newest_first(clock: Column) -> bool:
+    times = clock.values
+    return bool(times[0] > times[-1] and (np.diff(times) <= 0).all())
+
+
+def lists_edges(table: Table, roles: Roles) -> bool:
+    """A logic analyser writes a row only where some channel changes between 0 and 1, and one at the end."""
+    levels = [column.values for column in table.columns if column not in (roles.clock, roles.label)]
+    if not roles.clock or len(table) < 4 or not all({*values[:8].tolist()} <= {0, 1} for values in levels):
+        return False
+    return bool(np.isin(levels, (0, 1)).all() and np.diff(levels)[:, :-1].any(axis=0).all())
+
+
+def without_empty_ends(table: Table, clock: Column) -> slice:
+    """Oscilloscopes print the time of a few rows before and after the capture, with no readings."""
+    readings = [column.values for column in table.columns if column.kind == "number" and column is not clock]
+    if not readings or not np.isnan(readings[0][[0, -1]]).any():
+        return slice(0, len(table))
+    held = np.isnan(clock.values)
+    for values in readings:
+        held |= ~np.isnan(values)
+    return slice(int(held.argmax()) if len(readings) > 1 else 0, len(held) - int(held[::-1].argmax()))
+
+
+def _has_other_unit(caption: str) -> bool:
+    """Something in brackets, or words after the one for time that are not known to leave it in seconds."""
+    if words.says(words.PLAIN_TIME, caption):
+        return bool(re.search(r"[(\[][^)\]]*\d", caption[:80]))
+    return words.says(words.PERHAPS_TIME, caption) or bool(re.search(r"[(\[]\w", caption[:80]))

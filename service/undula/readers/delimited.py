@@ -1,131 +1,97 @@
-"""Parse the block of numbers in delimited text into a table."""
+"""Parse the block of numbers in delimited text into tables, a chunk at a time."""
 
-import re
+import csv
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 
 import numpy as np
 
-from undula.core.errors import Invalid, TooLarge
-from undula.readers import dates
+from undula.core.errors import Invalid, option
 from undula.readers.block import Block
+from undula.readers.captions import ABOVE
+from undula.readers.cells import has_number, read_column, read_matrix
 from undula.readers.options import ReadOptions
-from undula.readers.table import Column, Floats, Integers, Table, check_size, check_width
-from undula.readers.text import chunks, is_number, is_value, numbered
+from undula.readers.table import Column, Integers, Table, check_size, check_width, find_name
+from undula.readers.text import Chunk, is_number
 
-Piece = tuple[Integers, dict[int, Floats]]  # Some lines' numbers, and their columns by place.
-
-_QUOTED_DECIMAL = re.compile(r'("[-+]?\d+),(?=[-+\deE]+")')
+TEXT_ROWS = 64  # Of a column of words, to tell what it is.
 
 
-def read_table(data: bytes, block: Block, options: ReadOptions, limit: int) -> Table:
+def read_tables(text: Iterable[Chunk], block: Block, options: ReadOptions, limit: int) -> Iterator[Table]:
     check_width(len(block.kinds))
-    pieces: list[Piece] = []
-    places: set[int] = set()
-    rows, allowance = 0, max(limit // 64, 1 << 20)
-    for numbers, lines in chunks(data, block.first_line, options.last_line):
-        piece = _parse(lines, block)
-        if piece is None:
-            allowance -= len(lines) * len(block.kinds)
-            if allowance < 0:
-                break
-            piece = _parse_by_cell(numbers, lines, block, limit)
-        pieces.append((numbers, piece))
-        places.update(piece)
-        rows += len(lines)
-        check_size(rows, len(places) + 1, limit)
-
-    if allowance < 0:
-        if pieces and not options.columns:
-            table = _join(data, pieces, block, options)
-            table.require_numbers(table.columns, slice(0, rows))
-        raise TooLarge(
-            f"line {numbers[0]}: too many lines have holes, text or another count of cells for a file of "
-            "this size; save only the columns of numbers"
-        )
-    return _join(data, pieces, block, options)
+    counts = Counter(block.names)
+    names = [
+        f"{name} [{at}]" if name and counts[name] > 1 else name for at, name in enumerate(block.names, 1)
+    ]
+    label = find_name(names, options.label_column) if options.label_column else None
+    width = next((at for at in range(len(block.kinds), 0, -1) if block.kinds[at - 1] != "empty"), 0)
+    plain = label is None and set(block.kinds[:width]) == {"number"}
+    rows = 0
+    for chunk in text:
+        if plain and (matrix := read_matrix(chunk.text, block.dialect, width)) is not None:
+            columns = [Column(number, values) for number, values in enumerate(matrix.T, 1)]
+            table = Table(columns, block.sample_rate, lines=np.arange(chunk.start, chunk.start + len(matrix)))
+        elif (lines := chunk.lines())[1]:
+            table = _read_cells(*lines, block, label, rows, limit)
+        else:
+            continue
+        for column in (*table.columns, *table.texts, *filter(None, [table.labels])):
+            column.name, column.subtitle = names[column.number - 1], block.subtitles[column.number - 1]
+        rows += len(table)
+        yield table
 
 
-def _join(data: bytes, pieces: list[Piece], block: Block, options: ReadOptions) -> Table:
-    names = _distinct(block.names)
-    columns = []
-    for place in sorted({place for _, piece in pieces for place in piece}):
-        parts = [piece.pop(place) if place in piece else np.full(len(at), np.nan) for at, piece in pieces]
-        column = Column(place + 1, np.concatenate(parts), _at(names, place), _at(block.subtitles, place))
-        if column.values.ndim == 2:
-            example = _at(block.sample[0], place)
-            values, kind = dates.settle(column.values, example, options.date_order, str(column))
-            column = replace(column, values=values, kind=kind)
-        columns.append(column)
-
-    def cells(first: int, last: int) -> Iterator[list[str]]:
-        return (block.dialect.cells(line) for _, line in numbered(data, first, last))
-
-    return Table(columns, lines=np.concatenate([numbers for numbers, _ in pieces]), cells=cells)
-
-
-def _parse(lines: list[str], block: Block) -> dict[int, Floats] | None:
-    """The columns of these lines, or None if any line is out of the ordinary."""
-    dialect, kinds = block.dialect, block.kinds
-    text = "\n".join(lines)
-    if dialect.decimal == dialect.separator:
-        if "." in text and "date" not in kinds:
-            return None
-        lines = _QUOTED_DECIMAL.sub(r"\1.", text).split("\n")
-    elif dialect.decimal == "," or not text.isascii():
-        lines = dialect.with_points(text).split("\n")
-    fields = [(str(place), "f8" if kind == "number" else "O") for place, kind in enumerate(kinds)]
-    try:
-        parsed = np.loadtxt(lines, fields, comments=None, delimiter=dialect.delimiter, quotechar='"', ndmin=1)
-    except ValueError:
-        return None
-    piece = {}
-    for place, kind in enumerate(kinds):
-        cells = parsed[str(place)]
-        if kind in ("number", "date"):
-            piece[place] = cells.copy() if kind == "number" else dates.readings(cells.tolist())
-        elif any(is_number(cell.strip()) for cell in set(cells.tolist())):
-            return None
-    return piece if len(parsed) == len(lines) else None
+def _read_cells(
+    numbers: Integers, lines: list[str], block: Block, label: int | None, before: int, limit: int
+) -> Table:
+    """Also reads any column of words or of nothing in which numbers turn up, since it may start late."""
+    cells_at, width = _split(numbers, lines, block)
+    check_size(before + len(lines), width // 4, limit)
+    columns: list[Column] = []
+    texts, labels = [], None
+    for place, kind in enumerate(block.kinds):
+        valued = kind in ("number", "date")
+        if place >= width and not valued:
+            continue
+        cells = cells_at(place)
+        if place == label:
+            distinct = {cell: cell.strip() for cell in set(cells)}
+            labels = Column(place + 1, np.array(list(map(distinct.get, cells)), object))
+        # Numbers beside the first rows alone are settings.
+        elif valued or has_number(cells if before else cells[min(ABOVE, len(cells) // 2) :]):
+            check_size(before + len(lines), len(columns) + 2, limit)
+            columns.append(read_column(place + 1, cells, block.dialect, dated=kind == "date"))
+        elif not before and (kind == "text" or (block.names[place] and any(cells))):
+            texts.append(Column(place + 1, np.array(cells[:TEXT_ROWS], object)))
+    if not columns:
+        raise Invalid(f"there are no readings beside {option('label_column')}")
+    return Table(columns, block.sample_rate, lines=numbers, texts=texts, labels=labels)
 
 
-def _parse_by_cell(numbers: Integers, lines: list[str], block: Block, limit: int) -> dict[int, Floats]:
-    """The same with NaN for each bad cell, and with any other column in which a number turns up."""
-    kinds, number = block.kinds, block.dialect.number
-    rows = list(map(block.dialect.cells, lines))
-    piece: dict[int, Floats] = {}
-    for place, kind in enumerate(kinds):
-        if kind in ("number", "date"):
-            check_size(len(rows), len(piece) + 1, limit)
-            cells = [row[place] if place < len(row) else "" for row in rows]
-            piece[place] = dates.readings(cells) if kind == "date" else np.array(list(map(number, cells)))
-    others = [place for place in range(len(kinds)) if place not in piece]
-    for at, row in enumerate(rows):
-        if len(row) > max(len(kinds), len(block.names)) and any(map(is_number, row[len(kinds) :])):
+def _split(numbers: Integers, lines: list[str], block: Block) -> tuple[Callable[[int], list[str]], int]:
+    """A function from a place to its column's cells, and the most cells that a line fills."""
+    dialect, width, rows = block.dialect, len(block.kinds), None
+    text = dialect.separator.join(lines)
+    if '"' in text:
+        try:
+            stripped = map(str.strip, lines, repeat(" "))
+            rows = list(csv.reader(stripped, delimiter=dialect.separator, skipinitialspace=True))
+        except csv.Error:
+            rows = []
+        if len(rows) != len(lines):  # A quote that is never closed ends with its line.
+            rows = list(map(dialect.cells, lines))
+    elif dialect.delimiter and len(counts := set(map(str.count, lines, repeat(dialect.separator)))) == 1:
+        flat, each = text.split(dialect.separator), counts.pop() + 1
+        if each <= width:
+            return lambda place: flat[place::each] if place < each else [""] * len(lines), each
+    rows = rows or [line.split(dialect.delimiter) for line in lines]
+    longest = max(map(len, rows))
+    for number, row in zip(numbers, rows if longest > width else (), strict=False):
+        if any(is_number(cell.strip()) for cell in row[width:]):
             raise Invalid(
-                f"line {numbers[at]} has {len(row)} columns, where others have {len(kinds)}; mend it, or "
-                "see --separator, --first-line and --last-line; if each row is a signal, give --layout rows"
+                f"line {number} has {len(row)} columns, where others have {width}; mend it, or see "
+                f"{option('separator')}, {option('first_line')} and {option('last_line')}; if each row is a "
+                f"signal, give {option('layout')} rows"
             )
-        for place in [*others[: len(row)], *range(len(kinds), len(row))]:
-            if place < len(row) and is_number(row[place]) and not _is_setting(row, place, kinds):
-                if place not in piece:
-                    check_size(len(rows), len(piece) + 1, limit)
-                    piece[place] = np.full(len(rows), np.nan)
-                piece[place][at] = number(row[place])
-    return piece
-
-
-def _is_setting(row: list[str], place: int, kinds: list[str]) -> bool:
-    """A number after a caption, beside the first rows of the block."""
-    caption = row[place - 1] if place else ""
-    return bool(caption) and not is_value(caption) and _at(kinds, place - 1) in ("empty", "")
-
-
-def _distinct(names: list[str]) -> list[str]:
-    counts = Counter(names)
-    return [f"{name} [{at}]" if name and counts[name] > 1 else name for at, name in enumerate(names, 1)]
-
-
-def _at(row: list[str], place: int) -> str:
-    return row[place] if place < len(row) else ""
+    return lambda place: [row[place] if place < len(row) else "" for row in rows], min(longest, width)

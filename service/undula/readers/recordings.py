@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from undula.core.errors import Invalid
+from undula.readers.channels import Channels
 from undula.readers.dates import DAY
-from undula.readers.formats import read_file
 from undula.readers.options import ReadOptions
-from undula.readers.sources import UNLIMITED, Uploaded, about, read_bytes
-from undula.readers.table import Floats, Kind, Table, listed
-from undula.readers.timeline import Timeline, lay_out, match
+from undula.readers.sources import Uploaded, about
+from undula.readers.table import Floats, Kind
+from undula.readers.timeline import Timeline, read_timeline
 
 STEP_TOLERANCE = 0.01
 
@@ -57,6 +57,7 @@ class Recordings:
     dt: float | None  # Seconds from one kept row to the next.
     segments: list[Floats]  # [steps, variables] each, with no gap inside.
     time: TimeColumn | None = None  # That of the last file.
+    account: str = ""  # What was read, in a line for each file.
 
 
 def read_recordings(
@@ -70,30 +71,27 @@ def read_recordings(
     if every < 1 or not paths:
         raise Invalid(f"--every is {every}; expected 1 or more" if paths else "no files were given")
     names = tuple(variables or ())
+    channels = Channels(len(names), names) if names else None
     steps: dict[Path | Uploaded, float | None] = {}
     segments: list[Floats] = []
+    accounts = []
     for path in paths:
-        data, limit = (path.data, path.limit) if isinstance(path, Uploaded) else (read_bytes(path), UNLIMITED)
-        with about(path), np.errstate(all="ignore"):
-            table = read_file(data, str(path), options, limit)
-            if not isinstance(table, Table):
-                raise Invalid("each row is a signal here, and must be a time step; see --layout columns")
-            timeline = lay_out(table, options, variables or (), unbroken=False)
-            readings = timeline.readings
-            names = names or tuple(column.name or f"x{at}" for at, column in enumerate(readings, 1))
-            if segments and not variables:
-                if len(readings) != len(names):
-                    raise Invalid(
-                        f"the readings are in {listed(readings)}, and {paths[0]} has {listed(names)}; "
-                        "they must agree, and --columns chooses them"
-                    )
-                readings = match(readings, names)
+        timeline = read_timeline(path, options, channels)
+        readings = timeline.readings
+        names = names or tuple(column.name or f"x{at}" for at, column in enumerate(readings, 1))
+        channels = channels or Channels(len(names), names, [column.unit for column in readings])
+        accounts.append(timeline.account)
+        with about(path):
             if len(readings[0].values) > 1:
                 steps[path] = timeline.dt
                 _check_step(timeline.dt, *next(iter(steps.items())))
         whole = np.column_stack([column.values for column in readings])
-        for part in np.split(whole, timeline.breaks):
-            segments.append(np.ascontiguousarray(part[(len(part) - 1) % every :: every]))
+        holes = np.flatnonzero(np.diff(np.isnan(whole).any(axis=1))) + 1
+        for part in np.split(whole, sorted({*timeline.breaks, *holes.tolist()})):
+            if not np.isnan(part).any():
+                segments.append(np.ascontiguousarray(part[(len(part) - 1) % every :: every]))
+    if not segments:
+        raise Invalid(f"{paths[0]}: every row has an empty cell")
     dt = next(iter(steps.values()), None)
     time = _time_column(timeline)
     return Recordings(
@@ -101,6 +99,7 @@ def read_recordings(
         dt and float(f"{dt * every:.15g}"),
         segments,
         time and replace(time, step=time.step * every),
+        "\n".join(accounts),
     )
 
 

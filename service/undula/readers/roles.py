@@ -1,108 +1,131 @@
-"""Tell the columns that hold readings from those that hold time, a row count or a trial's number."""
+"""Tell the columns that hold readings from those that hold time, a row count, a trial's number or a label."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from undula.core.errors import Invalid
+from undula.core.errors import Invalid, option
 from undula.readers import words
-from undula.readers.clock import regular_steps
-from undula.readers.dates import DAY
+from undula.readers.channels import find
+from undula.readers.grid import usual_step
 from undula.readers.options import ReadOptions
-from undula.readers.table import Column, Floats, Table, find_column, listed
+from undula.readers.table import Column, Floats, Table, find_name, listed
+from undula.readers.units import is_unit, unit_of
 
 # The shape of a column is judged on this many rows.
 SAMPLE = 20_000
 
 
-def assign_roles(
-    table: Table, options: ReadOptions, variables: Sequence[str]
-) -> tuple[Column | None, list[Column], list[Column]]:
-    """The time or index column, the trial columns, and the columns of readings."""
-    chosen = [_named(table.columns, name, "--columns") for name in options.columns or ()]
-    if table.sample_rate:
-        return None, [], chosen or table.columns
-    wanted = {*chosen, *(find_column(table.columns, name) for name in variables)}
-    columns = _join_dates(table.columns)
-    rest = [column for column in columns if column not in wanted]
-    if dated := [column for column in chosen if column.kind != "number"]:
-        raise Invalid(f"--columns names {dated[0]}, which holds dates or times and not readings")
+@dataclass(frozen=True)
+class Roles:
+    clock: Column | None  # Of time, or a row count.
+    trials: list[Column]
+    label: Column | None
+    readings: list[Column]
 
-    times = [column for column in rest if _is_time(column, alone=len(columns) == 1)]
-    counts = [column for column in rest if column not in times and is_index(column) and column.name]
+
+def assign_roles(table: Table, options: ReadOptions, wanted: Sequence[str] = ()) -> Roles:
+    """A column that `options.columns` or `wanted` names holds readings, whatever it looks like."""
+    chosen = [named(table, name, "columns") for name in options.columns or ()]
+    label = table.labels or (
+        named(table, options.label_column, "label_column") if options.label_column else None
+    )
+    columns = [column for column in table.columns if column is not label]
+    if table.plain:
+        return Roles(None, [], label, chosen or columns)
+    if dated := [column for column in chosen if column.kind != "number"]:
+        raise Invalid(f"{option('columns')} names {dated[0]}, which holds dates or times and not readings")
+    places = find([column.name for column in columns], wanted)
+    kept = {*chosen, *(columns[place] for place in places if place is not None)}
+    rest = [column for column in columns if column not in kept]
+
+    times = [column for column in rest if _is_time(column, columns)]
+    counts = [column for column in rest if column.name and column not in times and is_index(column)]
     if (options.time_column or "").casefold() == "none":
         clock = None
-        times = [column for column in times if column.name != "T"]
     elif options.time_column:
-        number = _named(table.columns, options.time_column, "--time-column").number
-        clock = next((column for column in reversed(columns) if column.number <= number), columns[0])
+        clock = named(table, options.time_column, "time_column")
     elif times:
         clock = max(times, key=lambda column: (round(_rising(column), 1), _is_surely_time(column)))
-    elif len(columns) > 1 and not (variables and len(columns) == len(variables)):
+    elif len(columns) > 1 and len(columns) != len(wanted):
         clock = _unnamed_clock([column for column in rest if column not in counts], columns)
         clock = clock or next(iter(counts), None)
     else:
         clock, counts = None, []
 
-    others = [column for column in times if not clock or _is_surely_time(column) or _is_even(column)]
+    others = [column for column in times if _is_second_time(column, clock)]
     trials = [column for column in rest if _is_trial(column, clock)]
-    spent = {clock, *others, *counts, *trials}
-    if clock:
-        spent |= {column for column in rest if _repeats(column, clock)}
+    spent = {
+        clock,
+        *others,
+        *counts,
+        *trials,
+        *(column for column in rest if clock and _repeats(column, clock)),
+    }
     readings = [column for column in columns if column not in spent]
     if clock and not options.time_column and not chosen:
         _refuse_second_clock(clock, others, readings)
-    return clock, trials, chosen or readings
+    return Roles(clock, trials, label, chosen or readings)
+
+
+def named(table: Table, name: str, role: str) -> Column:
+    """By its name, with or without its unit, or by its number."""
+    by_number = {column.number: column for column in table.columns}
+    names = [by_number[at].name if at in by_number else "" for at in range(1, max(by_number) + 1)]
+    place = find_name(names, name)
+    place = find(names, [name])[0] if place is None else place
+    if place is None or place + 1 not in by_number:
+        raise Invalid(
+            f"{option(role)} names {name[:60]!r}, but the columns of numbers are {listed(table.columns)}"
+        )
+    return by_number[place + 1]
 
 
 def is_index(column: Column) -> bool:
-    values = _sample(column)
-    if column.kind != "number" or len(values) < 2 or words.says(words.TIME, column.name):
+    said = words.says(words.INDEX, column.name, column.subtitle)
+    anonymous = words.words(column.name) in ("", "x") and not (
+        column.subtitle and words.seconds_in(column.subtitle)
+    )
+    if column.kind != "number" or not (said or anonymous) or words.says(words.TIME, column.name):
         return False
     if len(column.name) == 1 and column.number > 1:  # Further right, i, n and x are more often readings.
         return False
-    if words.says(words.INDEX, column.name, column.subtitle):
-        return _is_whole(values) and _steady(values) > 0.6
-    anonymous = words.words(column.name) in ("", "x") and not words.seconds_in(column.subtitle)
-    return anonymous and _is_whole(values) and float(np.mean(np.diff(values) == 1)) > 0.8
+    values = _sample(column)
+    if len(values) < 2 or not _is_whole(values):
+        return False
+    return _steady(values) > 0.6 if said else float(np.mean(np.diff(values) == 1)) > 0.8
 
 
-def _named(columns: list[Column], name: str, option: str) -> Column:
-    column = find_column(columns, name) or next((c for c in columns if str(c.number) == name), None)
-    if column is None:
-        raise Invalid(f"{option} names {name[:60]!r}, but the columns of numbers are {listed(columns)}")
-    return column
-
-
-def _join_dates(columns: list[Column]) -> list[Column]:
-    """A date and the time of day beside it are one column. Alone, a time of day runs on past midnight."""
-    joined: list[Column] = []
-    for column in columns:
-        if column.kind == "time of day" and joined and joined[-1].kind in ("date", "unordered"):
-            day = joined.pop()
-            column = replace(day, values=day.values + column.values, name=f"{day.name} {column.name}".strip())
-        elif column.kind == "time of day":
-            midnights = np.cumsum(np.diff(column.values, prepend=0) < -DAY / 2)
-            column = replace(column, values=column.values + DAY * midnights)
-        joined.append(column)
-    return joined
+def is_label(column: Column) -> bool:
+    return words.says(words.LABEL, column.name) and _is_whole(_sample(column))
 
 
 def _is_surely_time(column: Column) -> bool:
     return column.kind != "number" or words.says(words.TIME, column.name, column.subtitle)
 
 
-def _is_time(column: Column, *, alone: bool) -> bool:
-    """By its name. A name that may also be a reading's, such as T, counts only if the column rises."""
-    if _is_surely_time(column):
-        return True
-    if alone or not words.says(words.PERHAPS_TIME, column.name, column.subtitle):
+def _is_time(column: Column, columns: list[Column]) -> bool:
+    """By its name. A name that may also be a reading's counts only if the column rises."""
+    if not words.says(words.PERHAPS_TIME, column.name, column.subtitle) or _is_surely_time(column):
+        return _is_surely_time(column)
+    unit = unit_of(column.name, column.subtitle)
+    timed = bool(words.seconds_in(unit))
+    if len(columns) == 1 or (is_unit(unit) and not timed):
         return False
-    steps = np.diff(_sample(column))
-    if words.words(column.name) in ("s", "h", "d") and not column.subtitle:
-        return column.number == 1 and _is_even(column)
-    return not len(steps) or bool((np.mean(steps >= 0) > 0.8 and steps.max() > 0) or _is_even(column, -1))
+    if column.name in ("T", "s", "S", "h", "H", "d", "D") and not timed:  # Temperature, distance, height.
+        before = columns[: columns.index(column)]
+        return all(map(is_index, before)) and _rises(column) and _steady(_sample(column), 0.05) > 0.8
+    return len(column.values) < 2 or _rises(column) or _is_even(column, -1)
+
+
+def _is_second_time(column: Column, clock: Column | None) -> bool:
+    """Beside the clock, a name of one letter is time only if the column keeps pace with it."""
+    if _is_surely_time(column) or (clock is None and column.name != "T"):
+        return True
+    if clock is None or len(column.name) > 1:
+        return clock is not None and _rises(column) and _steady(_sample(column)) > 0.8
+    return column.name == "t" and _same_span(column, clock)
 
 
 def _unnamed_clock(candidates: list[Column], columns: list[Column]) -> Column | None:
@@ -114,24 +137,18 @@ def _unnamed_clock(candidates: list[Column], columns: list[Column]) -> Column | 
     ):
         lead += 1
     for column in candidates:
-        values = _sample(column)
-        if len(values) < 3 or column.number < columns[lead].number:
-            continue
-        steps = np.diff(values)
-        anonymous = words.words(column.name) in ("", "x")
-        if column is columns[lead]:
+        if column is columns[lead] and len(values := _sample(column)) >= 3:
+            steps = np.diff(values)
             steady, onward = _steady(values) > 0.8, bool(steps.min() >= 0)
             # A named x may be a position that happens to rise, so it must be as regular as a clock.
-            if anonymous and steady and (onward or lead) and _steady(values, 0.05) > 0.8:
+            if words.words(column.name) in ("", "x") and (onward or lead) and _steady(values, 0.05) > 0.8:
                 return column
-            if anonymous and not column.name and onward and steady and len(values) > 50:
+            if not column.name and onward and steady and len(values) > 50:
                 return column
-            doubtful = (
-                (onward and steady) if column.name else steady or bool(steps.min() > 0 and len(steps) > 6)
-            )
-        else:
-            doubtful = _is_even(column)
-        if doubtful and len(values) >= 8:
+            climbs = onward and np.count_nonzero(steps) > 6
+            if len(values) >= 8 and ((onward and steady) if column.name else steady or climbs):
+                raise _ambiguous(column)
+        elif column.number > columns[lead].number and len(column.values) >= 8 and _is_even(column):
             raise _ambiguous(column)
     return None
 
@@ -144,14 +161,16 @@ def _refuse_second_clock(clock: Column, others: list[Column], readings: list[Col
             raise _ambiguous(column)
     for column in others:
         between = first < column.number < max(reading.number for reading in readings or [clock])
-        if between and not np.isclose(np.ptp(_sample(column)), np.ptp(_sample(clock)), rtol=0.01, atol=0):
-            raise Invalid(f"{clock} and {column} are different times; give --time-column and --columns")
+        if between and not _same_span(column, clock):
+            raise Invalid(
+                f"{clock} and {column} are different times; give {option('time_column')} and {option('columns')}"
+            )
 
 
 def _ambiguous(column: Column) -> Invalid:
     return Invalid(
         f"{column} rises steadily, so it may be time or a signal; "
-        f"give --time-column {column.number} if it is time, or else the real time column or 'none'"
+        f"give {option('time_column')} {column.number} if it is time, or else the real time column or 'none'"
     )
 
 
@@ -171,7 +190,7 @@ def _repeats(column: Column, clock: Column) -> bool:
     """An unnamed copy of the time column, or an unnamed row count before it."""
     if column.name:
         return False
-    same = np.array_equal(column.values[:SAMPLE], clock.values[:SAMPLE], equal_nan=True)
+    same = column.values[0] == clock.values[0] and np.array_equal(_sample(column), _sample(clock))
     return same or (column.number < clock.number and is_index(column))
 
 
@@ -181,22 +200,32 @@ def _sample(column: Column) -> Floats:
     return values if len(values) else np.zeros(1)
 
 
+def _same_span(column: Column, clock: Column) -> bool:
+    return bool(np.isclose(np.ptp(_sample(column)), np.ptp(_sample(clock)), rtol=0.01, atol=0))
+
+
 def _rising(column: Column) -> float:
     steps = np.diff(_sample(column))
     return float(np.mean(steps > 0)) if len(steps) else 0.0
 
 
+def _rises(column: Column) -> bool:
+    steps = np.diff(_sample(column))
+    return len(steps) > 0 and bool(np.mean(steps >= 0) > 0.8 and steps.max() > 0)
+
+
 def _steady(values: Floats, tolerance: float = 0.5) -> float:
     """The share of steps that are near the usual one."""
-    if len(values) < 2:
-        return 0.0
-    usual, _ = regular_steps(values)
-    return float(np.mean(np.abs(np.diff(values) - usual) < tolerance * usual))
+    steps = np.diff(values)
+    usual = usual_step(steps)
+    return float(np.mean(np.abs(steps - usual) < tolerance * usual)) if usual else 0.0
 
 
 def _is_even(column: Column, direction: int = 1) -> bool:
-    values = _sample(column)
-    steps = direction * np.diff(values)
+    first = column.values[:4].tolist()  # Most columns of a wide file fail here, at little cost.
+    if first != sorted(first, reverse=direction < 0):
+        return False
+    steps = direction * np.diff(_sample(column))
     return len(steps) > 1 and bool(steps.min() > 0 and steps.max() < 1.1 * steps.min())
 
 

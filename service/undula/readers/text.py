@@ -3,21 +3,25 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, repeat
 from math import nan
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from undula.core.errors import Invalid, TooLarge, Unreadable
+from undula.core.errors import Invalid, TooLarge, Unreadable, option
 from undula.readers.dates import is_moment
 from undula.readers.options import DECIMALS, SEPARATORS, ReadOptions
 from undula.readers.table import MOST_COLUMNS, Integers
 
-CHUNK = 1 << 18
+FIRST_CHUNK, CHUNK = (
+    1 << 16,
+    1 << 20,
+)  # Characters. The first is small, as its lines are looked at one by one.
 LONGEST_LINE = 1 << 22
-BLANK = ' \t,;|"\x1a\xa0'
+BLANK = ' \t,;|"\x1a\xa0\0'
 SWAP_MARKS = str.maketrans(",.", ".,")
 
 # Wider than what is parsed: a cell that was meant as a number must be reported, not taken for a caption.
@@ -28,29 +32,64 @@ WHOLE = re.compile(r"[-+]?\d{1,15}(?:[.,]0*(?:[eE]\+?\d\d?)?)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def chunks(
-    data: bytes, first: int | None = None, last: int | None = None
-) -> Iterator[tuple[Integers, list[str]]]:
-    """The lines that hold anything, with their numbers, some thousands at a time."""
-    stream = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="backslashreplace")
-    start = 1
-    while (last is None or start <= last) and (text := stream.read(CHUNK)):
-        rest = stream.readline(LONGEST_LINE)
-        lines = (text + rest).removesuffix("\n").split("\n") if text.strip("\n") or rest.strip() else []
-        numbers = np.arange(start, start + len(lines))
-        start += len(lines) or len(text + rest)
-        if len(rest) == LONGEST_LINE:
-            raise TooLarge(f"line {start - 1} has over {LONGEST_LINE:,} characters, which is the limit")
+class Chunk(NamedTuple):
+    """Whole lines, each with its line end."""
+
+    start: int
+    text: str
+
+    def since(self, line: int) -> "Chunk":
+        skipped = max(line - self.start, 0)
+        return Chunk(line, "".join(self.text.split("\n", skipped)[skipped:])) if skipped else self
+
+    def lines(self) -> tuple[Integers, list[str]]:
+        """Those that hold anything, with their numbers."""
+        lines = self.text.split("\n")[:-1]
         keep = np.fromiter(map(bool, map(str.strip, lines, repeat(BLANK))), bool, len(lines))
-        if '""' in lines:  # How an empty cell is written where there is only one column.
+        if (
+            '""' in self.text and '""' in lines
+        ):  # How an empty cell is written where there is only one column.
             keep |= [line == '""' for line in lines]
-        keep &= (numbers >= (first or 1)) & (numbers <= (last or start))
-        if keep.any():
-            yield numbers[keep], lines if keep.all() else list(compress(lines, keep.tolist()))
+        return np.flatnonzero(keep) + self.start, lines if keep.all() else list(
+            compress(lines, keep.tolist())
+        )
 
 
-def numbered(data: bytes, first: int | None = None, last: int | None = None) -> Iterator[tuple[int, str]]:
-    for numbers, lines in chunks(data, first, last):
+def chunks(stream: IO[bytes], options: ReadOptions) -> Iterator[Chunk]:
+    """The text up to `last_line`, without the stretches that hold nothing."""
+    reader, last = io.TextIOWrapper(stream, options.encoding or "utf-8"), options.last_line
+    start, size = 1, FIRST_CHUNK
+    try:
+        while (last is None or start <= last) and (text := reader.read(size)):
+            rest = reader.readline(LONGEST_LINE)
+            text = (text.removeprefix("\ufeff") if start == 1 else text) + rest
+            text += "" if text.endswith("\n") else "\n"
+            count = text.count("\n")
+            if len(rest) == LONGEST_LINE:
+                raise TooLarge(
+                    f"line {start + count - 1} has over {LONGEST_LINE:,} characters, which is the limit"
+                )
+            if last and last < start + count - 1:
+                text = "\n".join([*text.split("\n")[: last - start + 1], ""])
+            if text.lstrip(BLANK + "\n"):
+                yield Chunk(start, text)
+            start, size = start + count, CHUNK
+    except UnicodeError as error:
+        near = ""
+        if isinstance(error, UnicodeDecodeError):
+            near = f", near {error.object[max(error.start - 20, 0) : error.end + 10]!r}"
+        raise Unreadable(
+            f"the text is not in the encoding {options.encoding or 'UTF-8'}{near}; give {option('encoding')}, "
+            "such as cp1252 for Western Windows programs, or utf-16"
+        ) from None
+    finally:
+        if not stream.closed:
+            reader.detach()
+
+
+def numbered(text: Iterable[Chunk]) -> Iterator[tuple[int, str]]:
+    for chunk in text:
+        numbers, lines = chunk.lines()
         yield from zip(numbers.tolist(), lines, strict=True)
 
 
@@ -59,7 +98,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    return is_number(cell) or (len(cell) < 64 and is_moment(cell))
+    return is_number(cell) or is_moment(cell)
 
 
 @dataclass(frozen=True)
@@ -91,8 +130,8 @@ class Dialect:
             return nan
 
 
-def settle_dialect(data: bytes, above: Sequence[str], sample: Sequence[str], options: ReadOptions) -> Dialect:
-    """From a sample of the lines of numbers, and the lines above them."""
+def settle_dialect(above: Sequence[str], sample: Sequence[str], ahead: str, options: ReadOptions) -> Dialect:
+    """From a sample of the lines of numbers, the lines above them, and the text `ahead` for rare marks."""
     separator = SEPARATORS[options.separator] if options.separator else _separator(above, sample, options)
     if options.decimal:
         return Dialect(separator, DECIMALS[options.decimal])
@@ -101,7 +140,7 @@ def settle_dialect(data: bytes, above: Sequence[str], sample: Sequence[str], opt
     commas = [(place, cell) for place, cell in numbers if cell.rfind(",") > cell.rfind(".")]
     points = [(place, cell) for place, cell in numbers if cell.rfind(".") > cell.rfind(",")]
     if not commas and not points:
-        return Dialect(separator, "," if separator != "," and data.count(b",") > data.count(b".") else ".")
+        return Dialect(separator, "," if separator != "," and ahead.count(",") > ahead.count(".") else ".")
     sure = [sum(not _THOUSANDS.fullmatch(cell) for _, cell in marked) for marked in (commas, points)]
     if any(sure):
         return Dialect(separator, "," if sure[0] > sure[1] else ".")
@@ -110,7 +149,8 @@ def settle_dialect(data: bytes, above: Sequence[str], sample: Sequence[str], opt
     if doubtful:
         raise Invalid(
             f"column {doubtful[0][0] + 1} holds {doubtful[0][1]!r}, whose mark may be a decimal mark or a "
-            "thousands separator; give --decimal comma or --decimal point, and save numbers without grouping"
+            f"thousands separator; give {option('decimal')} comma or {option('decimal')} point, and save numbers "
+            "without grouping"
         )
     return Dialect(separator, "," if commas else ".")
 
@@ -149,5 +189,5 @@ def _comma_or_one_column(above: Sequence[str], sample: Sequence[str], options: R
         return "\t"
     raise Invalid(
         f"a line such as {sample[0][:40]!r} may be two columns or one number with a decimal comma; "
-        "give --separator comma or --decimal comma"
+        f"give {option('separator')} comma or {option('decimal')} comma"
     )

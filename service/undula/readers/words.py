@@ -1,6 +1,7 @@
 """What the words of a header say about a column."""
 
 import re
+from functools import lru_cache
 
 from undula.readers.options import SECONDS
 
@@ -8,10 +9,11 @@ _TIME = (
     "time|timestamp|datetime|date|zeit|datum|uhrzeit|temps|tiempo|tempo|fecha|tijd|время|时间|時間|時刻|시간"
 )
 _UNITS_OF_TIME = {
-    "ns": "ns|nsec|nanos|nanoseconds?",
-    "us": r"[uμ]s|[uμ]sec|micros|microseconds?",
-    "ms": "ms|msec|millis|milliseconds?",
-    "s": "s|secs?|seconds?|sekunden?",
+    "ps": "ps|psecs?|picos|picoseconds?",
+    "ns": "ns|nsecs?|nanos|nanosecs?|nanoseconds?",
+    "us": r"[uμ]s|[uμ]secs?|micros|microsecs?|microseconds?",
+    "ms": "ms|msecs?|millis|millisecs?|milliseconds?|мс",
+    "s": "s|secs?|seconds?|sekunden?|sek|с|秒|초",
     "min": "mins?|minutes?",
     "h": "h|hrs?|hours?",
     "d": "d|days?",
@@ -23,23 +25,33 @@ PERHAPS_TIME = re.compile(
     rf"(?:.* )?(?:{_TIME}|times|elapsed|uptime|epoch)(?: .*)?|(?:t|ts|x axis|x value|year)|"
     rf"(?:(?:t|ts|x) )?(?:{_ANY_UNIT_OF_TIME})"
 )
-CALENDAR = re.compile("date|datum|fecha|date ?time|time ?stamp")
+# What may follow the word for time, and leave its numbers in seconds.
+PLAIN_TIME = re.compile(
+    rf"(?:(?:.* )?(?:{_TIME}|times|elapsed|uptime|epoch|t|ts|x))"
+    r"(?: (?:\d\d?|stamps?|axis|values?|utc|gmt|local|unix|posix|gps|abs|absolute|rel|relative|offset))*"
+    r"(?: (?:since|from|after|of) .*)?"
+)
+COUNTED_TIME = re.compile(r"(?:.* )?(?:samples?|steps?|index|frames?|weeks?|months?|years?)")
+CALENDAR = re.compile("date|datum|fecha|day|date ?time|time ?stamp")
 INDEX = re.compile(
     r"(?:(?:sample|row|frame|time) ?)?(?:index|idx|id|no|nr|num|number|step)|"
     r"samples?|row|frame|seq|sequence|counter|tick|iteration|unnamed 0|[ikn#]"
 )
 TRIAL = re.compile(r"(?:trial|run|episode|trajectory|traj|segment|experiment|recording)(?: id| no| number)?")
-UNIT = re.compile(
-    r"[(\[].*[)\]]|[-%]|°.*|.+/.+|[pnuµμmckM]?(?:V|A|W|m|g|N|Pa|Hz|T|bar|Ohm)|[KC]|dB\w*|"
-    r"(?i:volts?|amps?|amperes?|rad|deg\w*|rpm|psi|counts|units?|a\.u\.|sequence)"
-)
-MISSING = re.compile(r"(?i)n/?a|null|none|missing|err(?:or)?|overload|-+|\?+|\*+|#[a-z/0]+[!?]|#n/a")
+LABEL = re.compile(r"(?:(?:class|true|fault) )?(?:labels?|class|target|category)(?: id| no| number| index)?")
+UNIT = re.compile(r"[(\[].*[)\]]|-|°.*|.+/.+|dB\w*|(?i:units?|a\.u\.|sequence)")
+MISSING = re.compile(r"(?i)n/?a|nat|null|none|missing|err(?:or)?|-+|[–—]|\?+|\*+|#[a-z/0]+[!?]|#n/a|<na>")
+
+
+@lru_cache(maxsize=4096)
+def _words(caption: str) -> str:
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[a-zA-Z])(?=\d)", " ", caption)
+    return " ".join(re.findall(r"[^\W_]+|^#$", spaced.casefold()))
 
 
 def words(caption: str) -> str:
     """'ElapsedTime_[ms]' becomes 'elapsed time ms'."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[a-zA-Z])(?=\d)", " ", caption[:80])
-    return " ".join(re.findall(r"[^\W_]+|^#$", spaced.casefold()))
+    return _words(caption[:80]) if caption else ""
 
 
 def says(pattern: re.Pattern[str], *captions: str) -> bool:
@@ -47,6 +59,13 @@ def says(pattern: re.Pattern[str], *captions: str) -> bool:
 
 
 def seconds_in(caption: str) -> float | None:
-    """The length of the unit of time that ends a caption."""
-    last = words(caption).rpartition(" ")[2]
-    return next((SECONDS[unit] for unit, forms in _UNITS_OF_TIME.items() if re.fullmatch(forms, last)), None)
+    """The length of the one unit of time in a caption. A multiple, such as '10 ms' or '1/60 s', is not known."""
+    if re.search(r"[(\[][^a-zA-Z]*\d|\b[x×]\s?1|\d[a-zµμ]{0,2}s\b", caption[:80]):
+        return None
+    found = {
+        unit
+        for word in words(caption).split()
+        for unit, forms in _UNITS_OF_TIME.items()
+        if re.fullmatch(forms, word) and f"of {word}" not in words(caption)
+    }
+    return SECONDS[found.pop()] if len(found) == 1 else None

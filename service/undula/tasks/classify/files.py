@@ -23,10 +23,6 @@ def read_for(model: "Classifier", file: Uploaded, options: Mapping[str, str]) ->
     reading = dict(options)
     rate = _Rate.of({"sample_rate": reading.pop("sample_rate", None)}).sample_rate
     signals = readers.read_signals(
-        file.data,
-        file.name,
-        readers.from_query(reading),
-        channels=model.preparation.channels,
-        limit=file.limit,
+        file, readers.from_query(reading), readers.Channels(model.preparation.channels)
     )
     return [replace(signal, sample_rate=rate) for signal in signals] if rate else signals
