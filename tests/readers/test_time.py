@@ -1,38 +1,13 @@
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from tables import STEPS, WAVE, N, dated, signals, table, timeline, values
 from undula.core.errors import Invalid
-from undula.readers import ReadOptions, Uploaded, read_recordings, read_signals
-
-N = 60
-STEPS = np.arange(N)
-WAVE = np.sin(STEPS).round(5)
-
-
-def table(header, *columns, separator=","):
-    rows = [separator.join(map(str, row)) for row in zip(*columns, strict=True)]
-    return "\n".join([header, *rows])
-
-
-def signals(text, **options):
-    return read_signals(Uploaded("a.csv", text.encode()), ReadOptions(**options))
-
-
-def dated(form, step, start=datetime(2024, 1, 10, 22)):
-    return [(start + at * step).strftime(form) for at in range(N)]
-
-
-@pytest.fixture
-def recordings(tmp_path):
-    def read(*texts, every=1, variables=None, **options):
-        paths = [tmp_path / f"{at}.csv" for at in range(len(texts))]
-        for path, text in zip(paths, texts, strict=True):
-            path.write_text(text)
-        return read_recordings(paths, ReadOptions(**options), every=every, variables=variables)
-
-    return read
+from undula.readers import dates
 
 
 @pytest.mark.parametrize(
@@ -48,6 +23,23 @@ def recordings(tmp_path):
         ("", [STEPS, STEPS / 8, WAVE], 8),
         ("time,v", [STEPS[::-1] / 8, WAVE[::-1]], 8),
         ("date,t,v", [["2024-01-01"] * N, STEPS / 8, WAVE], 8),
+        ("Time (msecs),v", [STEPS, WAVE], 1000),
+        ("usecs,v", [STEPS, WAVE], 1e6),
+        ("Time [ps],v", [STEPS * 5, WAVE], 2e11),
+        ("time_ms_since_boot,v", [STEPS, WAVE], 1000),
+        ("time since start,v", [STEPS, WAVE], 1),
+        ("T,v", [STEPS / 8, WAVE], 8),
+        ("date,v", [dated("%Y%m%d%H%M%S", timedelta(seconds=2)), WAVE], 0.5),
+        ("Time (mm:ss),v", [dated("%M:%S", timedelta(seconds=100)), WAVE], 0.01),
+        ("time,v", [[cell[:-5] for cell in dated("%M:%S.%f", timedelta(seconds=0.5))], WAVE], 2),
+        ("time,v", [dated("%H:%M", timedelta(minutes=5)), WAVE], 1 / 300),
+        ("X,v,Start,Increment,\nSequence,Volt,-0.07,1e-04,", [STEPS + 22, WAVE], 10_000),
+        ("Sample rate: 2.5 kHz\nv", [WAVE], 2500),
+        ("Sample interval (ms),4\nindex,v", [STEPS, WAVE], 250),
+        ("Sample interval (ticks),4\nindex,v", [STEPS, WAVE], None),
+        ("Sample rate,100\ntime,v", [STEPS / 8, WAVE], 8),
+        ("year,v", [1700 + STEPS, WAVE], None),
+        ("Time (samples),v", [STEPS, WAVE], None),
         ("sample,v", [STEPS + 1, WAVE], None),
         ("X,v", [STEPS, WAVE], None),
         (",0", [STEPS, WAVE], None),
@@ -68,6 +60,10 @@ def test_time_and_index_columns_are_not_signals(header, columns, rate):
         ("saw,v", [STEPS % 20, WAVE], ["saw", "v"]),
         ("T,v", [WAVE + 20, WAVE], ["T", "v"]),
         ("time,T,rise time", [STEPS, STEPS**2, WAVE], ["T", "rise time"]),
+        ("time,T,p", [STEPS, 20 + STEPS / 2, WAVE], ["T", "p"]),
+        ("time,T,p", [STEPS, 20 + STEPS, WAVE], ["T", "p"]),
+        ("time,t,p", [STEPS, 20 + STEPS / 2, WAVE], ["t", "p"]),
+        ("time,T (°C),s", [STEPS, STEPS, STEPS], ["T (°C)", "s"]),
         ("growth,v", [1.1**STEPS, WAVE], ["growth", "v"]),
     ],
 )
@@ -84,6 +80,24 @@ def test_a_ramp_that_may_be_time_needs_the_option(header, columns, number):
     with pytest.raises(Invalid, match=f"--time-column {number}"):
         signals(text)
     assert len(signals(text, time_column="none")) == 2
+
+
+@pytest.mark.parametrize(
+    "header", ["Time (ticks),v", "time_cs,v", "Time (10 ms),v", "time (1/60 s),v", "time,v\n(jiffies),(V)"]
+)
+def test_a_unit_of_time_that_is_not_known_needs_the_option(header):
+    text = table(header, STEPS, WAVE)
+    with pytest.raises(Invalid, match=r"unit of column 1 .* is not known; give --time-unit"):
+        signals(text)
+    assert signals(text, time_unit="ms")[0].sample_rate == 1000
+
+
+def test_two_parts_from_zero_may_be_minutes_or_hours():
+    text = table("time,v", [f"{at // 60:02}:{at % 60:02}" for at in 2 * STEPS], WAVE)
+    with pytest.raises(Invalid, match="--time-unit s or --time-unit min"):
+        signals(text)
+    assert [timeline(text, time_unit=unit).dt for unit in ("s", "min")] == [2, 120]
+    assert np.array_equal(values(signals(text, time_column="none")), [WAVE])
 
 
 def test_the_time_column_and_its_unit_can_be_given():
@@ -126,94 +140,66 @@ def test_signals_with_different_times_do_not_share_a_rate():
     ],
 )
 @pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ",")])
-def test_dates_are_read_however_they_are_spelled(recordings, form, separator, mark):
+def test_dates_are_read_however_they_are_spelled(form, separator, mark):
     wave = [str(value).replace(".", mark) for value in WAVE]
-    read = recordings(table(f"when{separator}v", dated(form, timedelta(hours=3)), wave, separator=separator))
-    assert (read.variables, read.dt) == (("v",), 10800)
-    assert np.array_equal(read.segments[0][:, 0], WAVE)
-    assert (read.time.name, read.time.following(1)) == ("when", ["2024-01-18 10:00:00"])
+    read = timeline(table(f"when{separator}v", dated(form, timedelta(hours=3)), wave, separator=separator))
+    assert (read.clock.name, read.dt) == ("when", 10800)
+    assert np.array_equal(values(read), [WAVE])
+    assert read.clock.values[-1] == datetime(2024, 1, 18, 7, tzinfo=UTC).timestamp()
 
 
-@pytest.mark.parametrize(
-    ("header", "columns", "following"),
-    [
-        ("date,v", [dated("%d.%m.%Y", timedelta(days=1))], "2024-03-10"),
-        ("month,v", [[f"{2000 + at // 12}-{at % 12 + 1:02}-01" for at in STEPS]], "2005-01-01"),
-        ("date,time,v", [dated(form, timedelta(hours=1)) for form in ("%F", "%T")], "2024-01-13 10:00:00"),
-        ("time,v", [dated("%H:%M:%S", timedelta(minutes=5))], "03:00:00"),
-        ("time,v", [dated("%FT%T+02:00", timedelta(seconds=1))], "2024-01-10 20:01:00Z"),
-        ("time_ms,v", [STEPS * 2.5], "150"),
-        ("index,v", [STEPS], "60"),
-    ],
-)
-def test_the_time_column_continues(recordings, header, columns, following):
-    read = recordings(table(header, *columns, WAVE))
-    assert ([len(segment) for segment in read.segments], read.time.following(1)) == ([N], [following])
+@settings(derandomize=True, deadline=None, max_examples=50, database=None)
+@given(st.lists(st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1)), min_size=1), st.integers(-700, 700))
+def test_dates_agree_with_the_standard_library(moments, minutes):
+    zone = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+    cells = [moment.isoformat() + zone for moment in moments]
+    expected = [datetime.fromisoformat(cell).timestamp() for cell in cells]
+    assert dates.readings(cells)[:, 0] == pytest.approx(expected, abs=1e-5, rel=0)
+    unpadded = [f"{moment.month}/{moment.day}/{moment.year} {moment:%I:%M:%S %p}" for moment in moments]
+    expected = [moment.replace(microsecond=0, tzinfo=UTC).timestamp() for moment in moments]
+    assert dates.readings(unpadded)[:, 1].tolist() == expected
 
 
-def test_dates_that_fit_two_orders_need_the_option(recordings):
+def test_a_day_that_does_not_exist_is_reported():
+    with pytest.raises(Invalid, match=r"line 31, column 1 .* holds '2023-02-30'"):
+        timeline(table("date,v", [f"2023-02-{day:02}" for day in [*range(1, 29), 28, 30]], WAVE[:30]))
+
+
+def test_dates_that_fit_two_orders_need_the_option():
     text = table("date,v", [f"01/{day:02}/2024" for day in range(1, 11)], WAVE[:10])
     with pytest.raises(Invalid, match="--date-order"):
-        recordings(text)
-    assert recordings(text, date_order="mdy").dt == 86400
-
-    one_day = recordings(table("time,v", dated("%d/%m/%Y %T", timedelta(seconds=1)), WAVE))
-    assert one_day.dt == 1
-    with pytest.raises(Invalid, match="--date-order"):
-        one_day.time.following(1)
+        timeline(text)
+    assert timeline(text, date_order="mdy").dt == 86400
 
 
-def test_spreadsheet_day_numbers_need_their_unit(recordings):
+def test_spreadsheet_day_numbers_need_their_unit():
     text = table("date,v", 45_000 + STEPS / 8, WAVE)
     with pytest.raises(Invalid, match="--time-unit"):
-        recordings(text)
-    assert recordings(text, time_unit="d").dt == 10800
+        timeline(text)
+    assert timeline(text, time_unit="d").dt == 10800
 
 
-def test_gaps_restarts_and_trials_split_a_recording(recordings):
-    times = np.r_[0:10, 12:22, 0:40] / 6
-    read = recordings(table("%o v", STEPS // 45, times, WAVE, -WAVE, separator="  "))
-    assert (read.variables, read.dt) == (("o", "v"), pytest.approx(1 / 6))
-    assert [len(segment) for segment in read.segments] == [10, 10, 25, 15]
-    assert np.array_equal(np.concatenate(read.segments), np.c_[WAVE, -WAVE])
+def test_long_gaps_restarts_and_trials_split_a_recording():
+    times = np.r_[0:10, 32:42, 0:40] / 6
+    read = timeline(table("%o v", STEPS // 45, times, WAVE, -WAVE, separator="  "))
+    assert ([column.name for column in read.readings], read.dt) == (["o", "v"], pytest.approx(1 / 6))
+    assert read.breaks == [10, 20, 45]
+    assert np.array_equal(values(read), [WAVE, -WAVE])
 
 
-def test_thinning_keeps_the_newest_reading(recordings):
-    read = recordings(table("t,v", STEPS / 1000, WAVE), every=10)
-    assert np.array_equal(read.segments[0][:, 0], WAVE[9::10])
-    assert (read.dt, read.time.following(2)) == (0.01, ["0.069", "0.079"])
-
-
-def test_a_file_with_no_time_has_no_step(recordings):
-    read = recordings(table("", WAVE, -WAVE))
-    assert (read.variables, read.dt, read.time) == (("x1", "x2"), None, None)
-
-
-def test_variables_are_matched_by_name(recordings):
-    text = table("V,spare,X,t", WAVE, ["n/a", *WAVE[1:]], STEPS / 4, STEPS / 8)
-    read = recordings(text, variables=["x", "v"])
-    assert (read.variables, read.dt) == (("x", "v"), 0.125)
-    assert np.array_equal(read.segments[0], np.c_[STEPS / 4, WAVE])
+def test_variables_are_matched_by_name():
+    text = table("V,spare,X,t", WAVE, ["oops", *WAVE[1:]], STEPS / 4, STEPS / 8)
+    read = timeline(text, "x", "v")
+    assert (read.dt, values(read).tolist()) == (0.125, [(STEPS / 4).tolist(), WAVE.tolist()])
     with pytest.raises(Invalid, match="no column is named y; expected x, y"):
-        recordings(text, variables=["x", "y"])
+        timeline(text, "x", "y")
 
 
-def test_variables_are_matched_by_position_only_with_no_header(recordings):
-    assert recordings(table("", STEPS / 4, WAVE), variables=["x", "v"]).segments[0].shape == (N, 2)
-    assert recordings(table("", STEPS / 4, WAVE, WAVE), variables=["x", "v"]).dt == 0.25
+def test_variables_are_matched_by_position_only_with_no_header():
+    assert values(timeline(table("", STEPS / 4, WAVE), "x", "v")).shape == (2, N)
+    assert timeline(table("", STEPS / 4, WAVE, WAVE), "x", "v").dt == 0.25
     with pytest.raises(Invalid, match=r"expected 2 channels \(x, v\), and the file has 1"):
-        recordings(table("", WAVE), variables=["x", "v"])
-
-
-def test_many_files_must_agree(recordings):
-    first = table("t,a,b", STEPS / 8, WAVE, -WAVE)
-    read = recordings(first, table("B,A,time (ms)", -WAVE, WAVE, STEPS * 125))
-    assert np.array_equal(*read.segments)
-    with pytest.raises(Invalid, match=r"1.csv: the time step is 0.25, and in .*0.csv it is 0.125"):
-        recordings(first, table("t,a,b", STEPS / 4, WAVE, WAVE))
-    with pytest.raises(Invalid, match="no column is named b"):
-        recordings(first, table("t,a,c", STEPS / 8, WAVE, WAVE))
-    assert "left out: c" in recordings(first, table("t,a,b,c", STEPS / 8, WAVE, WAVE, WAVE)).account
+        timeline(table("", WAVE), "x", "v")
 
 
 def test_times_in_an_unknown_spelling_are_reported():
