@@ -10,6 +10,7 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tables import write
 from undula.cli.reading import add_arguments, from_arguments
 from undula.core.errors import Invalid, TooLarge, Unreadable
 from undula.readers import (
@@ -187,13 +188,6 @@ def test_damaged_files_give_finite_signals_or_a_named_error(data, edits, options
         assert signals and all(signal.values.size and np.isfinite(signal.values).all() for signal in signals)
 
 
-def write(root, files):
-    for name, data in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(data)
-    return root
-
-
 def test_each_folder_is_a_class(tmp_path):
     files = {
         "cafe\u0301/a.csv": b"x,y\n1.5,2\n0.5,4\n",
@@ -256,3 +250,17 @@ def test_flags_and_query_parameters_give_the_same_options():
     for query in ({"colums": "a"}, {"first_line": "0"}, {"layout": "grid"}):
         with pytest.raises(Invalid, match=r"expected|unknown"):
             from_query(query)
+
+
+def test_an_unlabelled_ts_row_may_end_in_a_colon():
+    signals = read("@problemName x\n@classLabel false\n@data\n1,2,3:\n4,5,6:\n")
+    assert [(signal.label, signal.values.tolist()) for signal in signals] == [
+        (None, [[1, 2, 3]]),
+        (None, [[4, 5, 6]]),
+    ]
+
+
+def test_closed_standard_input_is_a_message(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    with pytest.raises(Unreadable, match="standard input is closed"):
+        open_bytes("-")

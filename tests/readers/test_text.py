@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from undula.core.errors import Invalid, TooLarge, Unreadable
 from undula.readers import Channels, ReadOptions, Uploaded, read_signals
+from undula.readers.cells import read_matrix
+from undula.readers.text import Dialect
 
 VALUES = np.random.default_rng(0).normal(size=(2, 40)).round(4)
 ROWS = [[f"{at / 1000:.3f}", str(a), str(b)] for at, (a, b) in enumerate(VALUES.T)]
@@ -190,3 +192,54 @@ def test_huge_shapes_are_refused(piece, count, cause):
     for data in (piece * count, gzip.compress(piece * count, 1)):
         with pytest.raises(TooLarge, match=cause):
             read(data, limit=10_000_000)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+def test_another_encoding_is_named_and_read_by_option(encoding):
+    data = ("time,a,b\ns,µV,°C\n" + BODY).encode(encoding)
+    with pytest.raises(Unreadable, match=f"not in the encoding UTF-8.*--encoding.*{encoding}"):
+        read(data)
+    assert_clean(signals := read(data, encoding=encoding))
+    assert [signal.units for signal in signals] == [("µV",), ("°C",)]
+
+
+@pytest.mark.parametrize("cell", ["∞", "-∞", "Infinity", "9.9E+37", "-9.9e37"])
+def test_a_reading_over_range_is_reported_as_such(cell):
+    with pytest.raises(Invalid, match=r"line 42, column 2 \(a\) .* over range"):
+        read(f"time,a,b\n{BODY}0.040,{cell},1\n")
+
+
+def test_settings_over_each_column_are_not_readings():
+    top = "Channels\t2\t\nSamples\t40\t40\nY_Unit_Label\tg\tm/s^2\nDelta_X\t0.001\t0.001\n***End***\t\t\n"
+    signals = read(top + "X_Value\ta\tb\tComment\n" + "".join(f"\t{a}\t{b}\n" for _, a, b in ROWS))
+    assert_clean(signals)
+    assert [signal.units for signal in signals] == [("g",), ("m/s^2",)]
+
+
+CELLS = st.floats(allow_nan=False, allow_infinity=False).flatmap(
+    lambda value: st.sampled_from(
+        [repr(value), f"{value:+.5E}", f"{value:.3f}", f"{value:.0f}", f" {value:g}"]
+    )
+) | st.text("0123456789+-.e ", max_size=5)
+
+
+@settings(derandomize=True, deadline=None, max_examples=400, database=None)
+@given(st.lists(st.lists(CELLS, min_size=1, max_size=3), min_size=1, max_size=3), st.sampled_from(",;\t "))
+def test_the_quick_parser_agrees_with_python_or_declines(rows, separator):
+    lines = [separator.join(row) for row in rows]
+    matrix = read_matrix("\n".join([*lines, ""]), Dialect(separator), 2)
+    if matrix is not None:
+        cells = [Dialect(separator).cells(line.removesuffix(separator)) for line in lines]
+        assert matrix.tolist() == [list(map(float, row)) for row in cells]
+
+
+@pytest.mark.parametrize(
+    ("text", "dialect"),
+    [
+        ("1,+2.5E-01\n3,4\n", Dialect(",")),
+        ("1;0,25;\n3;4;\n", Dialect(";", ",")),
+        ("  1   2.5e-001 \n  3   4 \n", Dialect(" ")),
+    ],
+)
+def test_the_quick_parser_takes_what_instruments_write(text, dialect):
+    assert read_matrix(text, dialect, 2).tolist() == [[1, 0.25], [3, 4]]

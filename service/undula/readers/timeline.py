@@ -83,19 +83,19 @@ def lay_out(
     plan = Plan(
         limit_of(source), len(readings), options.longest_gap, lists_edges(table, roles), purpose.holes, step
     )
-    known, dt = {column.number for column in raw.columns}, None
+    known, dt, carried = {column.number for column in raw.columns}, None, 0
     for following in chain(pieces, [None]):
         later = plan.lead is not None
         timeline, grid, rows = _place(table, roles, readings, units, plan, purpose, skip=int(later))
         if not later:
             plan, dt = replace(plan, step=timeline.step), _dt(timeline, seconds, table)
-        account.add(len(rows) - later, grid, timeline.readings, len(timeline.breaks))
+        account.add(len(rows) - carried, grid, timeline.readings, len(timeline.breaks))
         yield replace(timeline, step=plan.step, dt=dt, account=account.line(dt))
         if following is None:
             return
         # The next piece starts from the row at or before this one's last, so that its grid goes on from there.
         last, share = divmod(len(rows) - 1 if grid.positions is None else float(grid.positions[-1]), 1)
-        row, lead = rows[int(last)], 0.0
+        row, lead, carried = rows[int(last)], 0.0, len(rows) - int(last)
         if roles.clock and share:
             lead = share * float(np.ptp(_by_number(table)[roles.clock.number].values[row : row + 2]))
         plan, raw = replace(plan, lead=lead), join([raw.since(row), following])
