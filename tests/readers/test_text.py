@@ -243,3 +243,15 @@ def test_the_quick_parser_agrees_with_python_or_declines(rows, separator):
 )
 def test_the_quick_parser_takes_what_instruments_write(text, dialect):
     assert read_matrix(text, dialect, 2).tolist() == [[1, 0.25], [3, 4]]
+
+
+def test_a_quoted_cell_may_hold_line_breaks_and_a_stray_quote_swallows_nothing():
+    def noted(notes):
+        rows = (f"{','.join(row)},{notes.get(at, 'ok')}\n" for at, row in enumerate(ROWS))
+        return 'time,"a\n(V)","b\n(V)",note\n' + "".join(rows)
+
+    names = ("a (V)", "b (V)")
+    assert_clean(read(text := noted({3: '"one, ""two""\n\nthree"', 5: "a\0b"})), names)
+    assert_clean(read(noted({3: '"open', 6: 'pipe 12"', 9: '5"'})), names)
+    with pytest.raises(Invalid, match="line 46, column 2"):
+        read(text + "0.040,oops,1,ok\n")

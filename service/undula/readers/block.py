@@ -9,7 +9,7 @@ from statistics import median_high
 from undula.core.errors import Invalid, Unreadable, option
 from undula.readers import words
 from undula.readers.captions import ABOVE, find_settings
-from undula.readers.cells import ALMOST_NUMBER, kind_of
+from undula.readers.cells import ALMOST_NUMBER, kind_of, read_matrix
 from undula.readers.options import ReadOptions
 from undula.readers.text import Chunk, Dialect, is_number, is_value, numbered, settle_dialect
 from undula.readers.units import is_unit
@@ -19,7 +19,7 @@ HEAD_CHARACTERS = 1 << 18
 SAMPLE_LINES = 16
 
 _DIGIT = re.compile(r"\d")
-_ENDS_IN_DECIMAL = re.compile(r"[^:=]* [-+]?\d+[.,]\d+|[-+]?\d+[.,]\d+ ?\w+")
+_ENDS_IN_DECIMAL = re.compile(r"[^:=]* [-+]?\d+[.,]\d+|[-+]?\d+[.,．]\d+ ?\w+")
 
 Row = list[str]
 
@@ -44,7 +44,9 @@ def find_block(head: Sequence[Chunk], options: ReadOptions) -> Block:
         raise Unreadable("no numbers were found; expected a table of them")
     dialect = settle_dialect(lines[: chosen[0]], [lines[at] for at in chosen], head[-1].text, options)
     sample = [dialect.cells(lines[at]) for at in chosen]
-    kinds = [kind_of(cells) for cells in zip_longest(*sample, fillvalue="")][: median_high(map(len, sample))]
+    kinds = ["number"] * (width := median_high(map(len, sample)))
+    if not all(sample[0]) or read_matrix("".join(f"{lines[at]}\n" for at in chosen), dialect, width) is None:
+        kinds = [kind_of(cells) for cells in zip_longest(*sample, fillvalue="")][:width]
     used = [place for place, kind in enumerate(kinds) if kind in ("number", "date")]
     if not used:
         raise Unreadable(
@@ -215,4 +217,4 @@ def _is_unit_of_time(cell: str) -> bool:
 
 
 def _names_time(cells: Row) -> bool:
-    return words.says(words.PERHAPS_TIME, *cells[:8], *cells[-1:])
+    return any(words.says(words.PERHAPS_TIME, cell) for cell in (*cells[:8], *cells[-1:]))

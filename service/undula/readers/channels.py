@@ -47,7 +47,7 @@ def match(names: Sequence[str], channels: Channels, *, ordered: bool = False) ->
         missing = [name for name, place in zip(channels.names, found, strict=True) if place is None]
         raise Invalid(
             f"no column is named {listed(missing or channels.names)}; expected {listed(channels.names)}, and the "
-            f"file has {listed(names)}; rename them, or give them in that order with {option('columns')}"
+            f"file has numbers in {listed(names)}; rename them, or give them in that order with {option('columns')}"
         )
     if len(names) != channels.count:
         expected, held = (f" ({listed(given)})" if any(given) else "" for given in (channels.names, names))

@@ -13,7 +13,7 @@ from undula.readers.captions import ABOVE
 from undula.readers.cells import has_number, read_column, read_matrix
 from undula.readers.options import ReadOptions
 from undula.readers.table import Column, Integers, Table, check_size, check_width, find_name
-from undula.readers.text import Chunk, is_number
+from undula.readers.text import Chunk, are_quoted, is_number
 
 TEXT_ROWS = 64  # Of a column of words, to tell what it is.
 
@@ -27,8 +27,12 @@ def read_tables(text: Iterable[Chunk], block: Block, options: ReadOptions, limit
     label = find_name(names, options.label_column) if options.label_column else None
     width = next((at for at in range(len(block.kinds), 0, -1) if block.kinds[at - 1] != "empty"), 0)
     plain = label is None and set(block.kinds[:width]) == {"number"}
+    # Quotes can go where no text is kept, and an empty cell is still seen without them.
+    bare = label is None and width > 1 and block.dialect.delimiter
     rows = 0
     for chunk in text:
+        if bare and '"' in chunk.text and not are_quoted(chunk.text, block.dialect.separator):
+            chunk = Chunk(chunk.start, chunk.text.replace('"', ""))
         if plain and (matrix := read_matrix(chunk.text, block.dialect, width)) is not None:
             columns = [Column(number, values) for number, values in enumerate(matrix.T, 1)]
             table = Table(columns, block.sample_rate, lines=np.arange(chunk.start, chunk.start + len(matrix)))
@@ -36,6 +40,10 @@ def read_tables(text: Iterable[Chunk], block: Block, options: ReadOptions, limit
             table = _read_cells(*lines, block, label, rows, limit)
         else:
             continue
+        if not rows:
+            held = {column.number for column in (*table.columns, *table.texts, *filter(None, [table.labels]))}
+            empty = [at for at, name in enumerate(names, 1) if name and at not in held]
+            table.texts.extend(Column(number, np.array([], object)) for number in empty)
         for column in (*table.columns, *table.texts, *filter(None, [table.labels])):
             column.name, column.subtitle = names[column.number - 1], block.subtitles[column.number - 1]
         rows += len(table)
@@ -62,7 +70,7 @@ def _read_cells(
         elif valued or has_number(cells if before else cells[min(ABOVE, len(cells) // 2) :]):
             check_size(before + len(lines), len(columns) + 2, limit)
             columns.append(read_column(place + 1, cells, block.dialect, dated=kind == "date"))
-        elif not before and (kind == "text" or (block.names[place] and any(cells))):
+        elif not before and kind == "text":
             texts.append(Column(place + 1, np.array(cells[:TEXT_ROWS], object)))
     if not columns:
         raise Invalid(f"there are no readings beside {option('label_column')}")

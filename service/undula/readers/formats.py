@@ -130,7 +130,9 @@ def _refuse_binary(head: bytes, options: ReadOptions) -> None:
             raise Unreadable(
                 f"the text is not in the encoding UTF-8; give {option('encoding')} utf-16{order}"
             )
-        kind = "a binary file of a format that is not known" if re.search(rb"[\0-\x08]+[^\0]", head) else None
+        # Random bytes hold one of these in thirty, and text at most a stray one, or padding at its end.
+        if len(re.findall(rb"[\0-\x08]", text := head.rstrip(b"\0"))) > max(len(text) / 100, 1):
+            kind = "a binary file of a format that is not known"
     if kind:
         raise Unreadable(
             f"this is {kind}, which is not read; export the numbers as delimited text, WAV, FLAC, .npy, Parquet, "

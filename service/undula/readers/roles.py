@@ -107,8 +107,8 @@ def _is_surely_time(column: Column) -> bool:
 
 def _is_time(column: Column, columns: list[Column]) -> bool:
     """By its name. A name that may also be a reading's counts only if the column rises."""
-    if not words.says(words.PERHAPS_TIME, column.name, column.subtitle) or _is_surely_time(column):
-        return _is_surely_time(column)
+    if (sure := _is_surely_time(column)) or not words.says(words.PERHAPS_TIME, column.name, column.subtitle):
+        return sure
     unit = unit_of(column.name, column.subtitle)
     timed = bool(words.seconds_in(unit))
     if len(columns) == 1 or (is_unit(unit) and not timed):

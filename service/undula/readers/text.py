@@ -21,6 +21,7 @@ FIRST_CHUNK, CHUNK = (
     1 << 20,
 )  # Characters. The first is small, as its lines are looked at one by one.
 LONGEST_LINE = 1 << 22
+CELL_LINES = 20  # The line breaks that a quoted cell may hold.
 BLANK = ' \t,;|"\x1a\xa0\0'
 SWAP_MARKS = str.maketrans(",.", ".,")
 
@@ -29,6 +30,10 @@ NUMBER = re.compile(
     r"(?i)(?!\d+\.\d\d?\.)[-+−]?(?:[.,]?\d+(?:[.,'\xa0\u202f]\d+)*\.?(?:e[-+−]?\d+)?|nan|inf(?:inity)?)"
 )
 WHOLE = re.compile(r"[-+]?\d{1,15}(?:[.,]0*(?:[eE]\+?\d\d?)?)?")
+# Quoted cells with line breaks, and the rest of their row. A stray quote must not swallow rows, which have numbers.
+_IN_CELL = r'(?:[^"\n]|"")*+'
+_BREAKS = rf'"{_IN_CELL}(?:\n(?![^"\n]*?[,;\t|][-+.\d]+[,;\t|\n]|[-+.:/ \d]+[,;\t|\n]){_IN_CELL}){{1,{CELL_LINES}}}"'
+_BROKEN_CELL = re.compile(rf'(?m)^(?:(?:"{_IN_CELL}"|[^"\n])*+(?<![^,;\t|\n]){_BREAKS})++.*')
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -63,6 +68,11 @@ def chunks(stream: IO[bytes], options: ReadOptions) -> Iterator[Chunk]:
         while (last is None or start <= last) and (text := reader.read(size)):
             rest = reader.readline(LONGEST_LINE)
             text = (text.removeprefix("\ufeff") if start == 1 else text) + rest
+            if '"' in text and are_quoted(text, "\n"):
+                for _ in range(CELL_LINES):  # The chunk may end inside a cell.
+                    if text.count('"') % 2 and len(text) < LONGEST_LINE:
+                        text += (rest := reader.readline(LONGEST_LINE))
+                text = _BROKEN_CELL.sub(_on_one_line, text)
             text += "" if text.endswith("\n") else "\n"
             count = text.count("\n")
             if len(rest) == LONGEST_LINE:
@@ -85,6 +95,17 @@ def chunks(stream: IO[bytes], options: ReadOptions) -> Iterator[Chunk]:
     finally:
         if not stream.closed:
             reader.detach()
+
+
+def are_quoted(text: str, mark: str) -> bool:
+    """Does the mark ever stand inside quotes, or is a quote left open?"""
+    others = bytes(set(range(256)) - {ord('"'), ord(mark)})
+    return b'"' in text.encode(errors="replace").translate(None, others).replace(b'""', b"")
+
+
+def _on_one_line(match: re.Match[str]) -> str:
+    """Empty lines follow in place of the breaks, so that later lines keep their numbers."""
+    return match[0].replace("\n", " ") + "\n" * match[0].count("\n")
 
 
 def numbered(text: Iterable[Chunk]) -> Iterator[tuple[int, str]]:

@@ -64,7 +64,7 @@ def is_unit(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str]:
     """'Current (mA)' and 'current_mA' end in a unit. 'V(out)' has none, and square brackets hold any."""
-    if match := _BRACKETED.fullmatch(name[:200]):
+    if match := _BRACKETED.fullmatch(name[:200].replace("（", "(").replace("）", ")")):
         if is_unit(match[3]) or (match[2] == "[" and not match[3].isdecimal()):
             return match[1], match[3].strip()
     elif (match := _SUFFIXED.fullmatch(name[:200])) and match[2] in _UNITS and "count" not in match[2]:

@@ -54,8 +54,10 @@ def words(caption: str) -> str:
     return _words(caption[:80]) if caption else ""
 
 
-def says(pattern: re.Pattern[str], *captions: str) -> bool:
-    return any(pattern.fullmatch(words(caption)) for caption in captions if caption)
+def says(pattern: re.Pattern[str], name: str, subtitle: str = "") -> bool:
+    return bool(
+        (name and pattern.fullmatch(words(name))) or (subtitle and pattern.fullmatch(words(subtitle)))
+    )
 
 
 def seconds_in(caption: str) -> float | None:
