@@ -29,6 +29,8 @@ class Config:
     stock_start: bool = False  # the layers start as those of torch's own TransformerEncoder do
     # If given, one more logit means "none of these": for each class, how much of that takes its label away.
     none_limits: tuple[float, ...] = ()
+    # If given, there is that logit too, and a label needs all the others together to be less likely than this.
+    doubt_limit: float = 0.0
 
 
 def mlp(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
@@ -119,7 +121,7 @@ class ThreeEnzyme(nn.Module):
                 layer.load_state_dict(self.transformer[0].state_dict())
         self.memory = Memory(config)
         self.gate = mlp(3 * config.channels, 32, width, nn.Tanh)
-        self.head = nn.Linear(width, config.classes + bool(config.none_limits))
+        self.head = nn.Linear(width, config.classes + bool(config.none_limits or config.doubt_limit))
 
     def logits(self, tokens: Tensor, statistics: Tensor) -> Tensor:
         g = self.transformer(tokens + self.positions).mean(1)
@@ -129,6 +131,9 @@ class ThreeEnzyme(nn.Module):
         """The probabilities, and the novelty: 1 or more for an input like nothing in training."""
         tokens, novelty = self.stem(x)
         logits = self.logits(tokens, statistics(x))
+        if self.config.doubt_limit:
+            doubt = 1 - logits.softmax(-1)[:, :-1].amax(-1)
+            return logits[:, :-1].softmax(-1), doubt / self.config.doubt_limit
         if self.config.none_limits:
             probabilities = logits[:, :-1].softmax(-1)
             limit = (probabilities * logits.new_tensor(self.config.none_limits)).sum(-1)

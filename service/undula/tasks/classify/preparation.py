@@ -1,11 +1,12 @@
 """Raw waveforms to a classifier's input. Training and serving both go through here."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from undula.core.bundle import Stored
+from undula.tasks.classify.views import views
 
 Waveforms = NDArray[np.float64]  # [count, channels, samples]
 
@@ -15,11 +16,12 @@ class Preparation(Stored):
 
     amplitude: `robust` centres on the median, scales by the 10-90% spread and clips; `standard` clips,
     then z-scores; `absolute` keeps amplitude and offset, in units of the training data's `centre` and `scale`.
-    lengths: `exact` takes `length` samples only; `resample` stretches to it; `any` passes every length on.
+    lengths: `exact` takes `length` samples only; `resample` stretches to it; `any` passes every length on;
+    `views` turns one channel into the `length` numbers of `views`, which has a robust scaling of its own.
     """
 
     amplitude: Literal["robust", "standard", "absolute"]
-    lengths: Literal["exact", "resample", "any"]
+    lengths: Literal["exact", "resample", "any", "views"]
     length: int
     channels: int = 1
     clip: float | None = None
@@ -27,7 +29,10 @@ class Preparation(Stored):
     scale: tuple[float, ...] = ()
     sample_rate: float | None = None
 
-    def apply(self, x: Waveforms) -> NDArray[np.float32]:
+    def apply(self, x: NDArray[Any]) -> NDArray[np.float32]:
+        if self.lengths == "views":
+            return views(x[:, 0])[:, None]
+        x = np.asarray(x, np.float64)
         if self.amplitude == "robust":
             x = self._clip(_robust(x))
         elif self.amplitude == "standard":
