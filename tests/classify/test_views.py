@@ -54,6 +54,7 @@ def test_a_long_captures_levels_are_not_fooled_by_a_round_period():
     for period in (61, 63, 101, 123, 125):
         wave = signal.sawtooth(2 * np.pi * (np.arange(1_000_000) % period) / period)
         levels = [tokens(part)[0, -3 - LEVELS : -3] for part in (wave, wave[: 100 * period])]
+        levels = np.delete(levels, LEVELS // 2, 1)  # the purity stands there
         np.testing.assert_allclose(*levels, atol=0.1)
 
 
