@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from undula.core.errors import Invalid, TooLarge, Unreadable
-from undula.readers import Channels, ReadOptions, Uploaded, read_signals
+from undula.readers import Channels, ReadOptions, Uploaded, read_signals, table
 from undula.readers.cells import read_matrix
 from undula.readers.text import Dialect
 
@@ -255,3 +255,10 @@ def test_a_quoted_cell_may_hold_line_breaks_and_a_stray_quote_swallows_nothing()
     assert_clean(read(noted({3: '"open', 6: 'pipe 12"', 9: '5"'})), names)
     with pytest.raises(Invalid, match="line 46, column 2"):
         read(text + "0.040,oops,1,ok\n")
+
+
+@pytest.mark.parametrize("row", [b"1\n", b".1\n"], ids=["quick parser", "cell by cell"])
+def test_the_count_of_numbers_is_limited(row, monkeypatch):
+    monkeypatch.setattr(table, "MOST_NUMBERS", 1000)
+    with pytest.raises(TooLarge, match="over 1,000 numbers"):
+        read(row * 1000, limit=4000)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from math import inf, isnan, nan
+from math import inf, isnan
 
 import numpy as np
 import simdjson
@@ -13,6 +13,7 @@ from undula.readers.table import Column, Floats
 from undula.readers.text import Dialect, is_number, is_value
 
 ALMOST_NUMBER = re.compile(r"[-+−(<>$€£]?(?:[.,]?\d|∞)")
+_POINT = Dialect(",")
 _HOLES = dict.fromkeys(("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "?", "-"), "nan")
 _SOME_NUMBER = re.compile(r"(?m)^ *[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)? *$")
 
@@ -41,23 +42,25 @@ def read_column(number: int, cells: Sequence[str], dialect: Dialect, *, dated: b
 
 
 def read_numbers(cells: Sequence[str], dialect: Dialect) -> Floats:
-    """NaN for a cell that is empty or marked as missing. Infinite from the first that is something else."""
+    """NaN for a cell that is empty or marked as missing. Infinite for the first that is something else,
+    after which the values mean nothing.
+    """
     text = "\n".join(cells)
     if (pointed := dialect.with_points(text)) != text:
         cells = pointed.split("\n")
-    values = np.full(len(cells), inf)
     if "_" not in text:  # Python reads 1_0 as ten.
         for spelled in (cells, map(_HOLES.get, cells, cells)):
             try:
                 return np.fromiter(map(float, spelled), np.float64, len(cells))
             except ValueError:
                 pass
-    for at, cell in enumerate(map(str.strip, cells)):
-        value = Dialect(",").number(cell) if cell else nan
-        if isnan(value) and cell and cell.lower() != "nan" and not words.MISSING.fullmatch(cell):
+    known = dict.fromkeys(cells, inf)
+    for cell in known:
+        value, bare = _POINT.number(cell), cell.strip()
+        if isnan(value) and bare and bare.lower() != "nan" and not words.MISSING.fullmatch(bare):
             break
-        values[at] = value
-    return values
+        known[cell] = value
+    return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
 
 
 def read_matrix(text: str, dialect: Dialect, width: int) -> Floats | None:
@@ -89,7 +92,7 @@ def read_matrix(text: str, dialect: Dialect, width: int) -> Floats | None:
 
 def label_of(cell: str) -> str:
     """Older files of the UCR archive write the label 1 as 1.0000000e+00."""
-    value = Dialect(",").number(cell.replace(",", "."))
+    value = _POINT.number(cell.replace(",", "."))
     return str(int(value)) if value.is_integer() and not cell.isdecimal() else cell
 
 

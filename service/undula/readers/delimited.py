@@ -46,7 +46,7 @@ def read_tables(text: Iterable[Chunk], block: Block, options: ReadOptions, limit
             table.texts.extend(Column(number, np.array([], object)) for number in empty)
         for column in (*table.columns, *table.texts, *filter(None, [table.labels])):
             column.name, column.subtitle = names[column.number - 1], block.subtitles[column.number - 1]
-        rows += len(table)
+        check_size(rows := rows + len(table), len(table.columns) + 1, limit)
         yield table
 
 

@@ -14,6 +14,7 @@ Integers = NDArray[np.intp]
 # Dates are seconds since 1970: "zoned" ones named their offset, and "unordered" ones fit two date orders.
 Kind = Literal["number", "date", "zoned", "unordered", "time of day"]
 
+MOST_NUMBERS = 1 << 24
 MOST_COLUMNS = 10_000
 MOST_ROW_SIGNALS = 100_000
 PART = 1 << 18  # The numbers that a binary format is read by.
@@ -168,7 +169,7 @@ def listed(items: Sequence[object], most: int = 12) -> str:
 
 def check_size(rows: int, columns: int, limit: int) -> None:
     """A number takes 8 bytes here and as little as 1 in a file, so the limit on bytes is not enough."""
-    most = max(limit // 4, min(2 * limit, 1 << 24))
+    most = max(limit // 4, min(2 * limit, MOST_NUMBERS))
     if rows * columns > most:
         raise TooLarge(f"the file holds over {most:,} numbers, which is the limit")
 
