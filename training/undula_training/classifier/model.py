@@ -65,6 +65,9 @@ class Layer(nn.Module):
             nn.init.zeros_(self.out.bias)
 
     def attend(self, h: Tensor) -> Tensor:
+        if self.heads == 1 and not self.training:  # exported, the general form has 14 more nodes
+            q, k, v = self.qkv(h).chunk(3, dim=-1)
+            return self.out.forward((q @ k.transpose(1, 2) * h.shape[-1] ** -0.5).softmax(-1) @ v)
         q, k, v = self.qkv(h).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).chunk(3, dim=1)
         mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout.p * self.training)
         return self.dropout.forward(self.out(mixed.transpose(1, 2).flatten(2)))
