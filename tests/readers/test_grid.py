@@ -109,10 +109,10 @@ def test_edges_too_brief_for_a_grid_are_refused_as_such():
         signals(table("Time [s],D0", [0, 1e-9, 1, 2, 3], [0, 1, 0, 1, 0]))
 
 
-@pytest.mark.parametrize("sensors", [["x", "y", "z"], [1, 2, 3]])
-def test_a_row_for_each_sensor_is_not_taken_for_rounding(sensors):
+@pytest.mark.parametrize(("sensors", "each"), [(["x", "y", "z"], 3), ([1, 2, 3], 3), (["x", "y", "z"], 1)])
+def test_a_row_for_each_sensor_is_not_one_signal(sensors, each):
     with pytest.raises(Invalid, match=r"a row for each value of column 2 \(sensor\)"):
-        signals(table("time,sensor,value", ROWS[:999] // 3, sensors * 333, wave(ROWS[:999])))
+        signals(table("time,sensor,value", ROWS[:999] // each, sensors * 333, wave(ROWS[:999])))
 
 
 @pytest.mark.parametrize(

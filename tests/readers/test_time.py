@@ -38,6 +38,13 @@ from undula.readers import dates
         ("Sample interval (ms),4\nindex,v", [STEPS, WAVE], 250),
         ("Sample interval (ticks),4\nindex,v", [STEPS, WAVE], None),
         ("Sample rate,100\ntime,v", [STEPS / 8, WAVE], 8),
+        ("Horizontal Units,ms\nTIME,v", [STEPS, WAVE], 1000),
+        ("'Elapsed time','v'\n'hh:mm:ss.mmm','mV'", [[f"'0:{at / 8:06.3f}'" for at in STEPS], WAVE], 8),
+        ("TIMESTAMP,RECORD,v\nTS,RN,Volts\n,,Avg", [dated("%F %T", timedelta(seconds=1)), STEPS, WAVE], 1),
+        ("time,v", [dated('"%a, %d %b %Y %T GMT"', timedelta(seconds=1)), WAVE], 1),
+        ("Index,time,v\n--------------", [STEPS, STEPS / 8, WAVE], 8),
+        ("year,month,day,hour,v", [dated("%Y,%m,%d,%H", timedelta(hours=2)), WAVE], 1 / 7200),
+        ("date,hour,minute,v", [dated("%F,%H,%M", timedelta(minutes=40)), WAVE], 1 / 2400),
         ("year,v", [1700 + STEPS, WAVE], None),
         ("Time (samples),v", [STEPS, WAVE], None),
         ("sample,v", [STEPS + 1, WAVE], None),
@@ -90,6 +97,11 @@ def test_a_unit_of_time_that_is_not_known_needs_the_option(header):
     with pytest.raises(Invalid, match=r"unit of column 1 .* is not known; give --time-unit"):
         signals(text)
     assert signals(text, time_unit="ms")[0].sample_rate == 1000
+
+
+def test_times_of_day_with_no_colons_are_not_read_as_seconds():
+    with pytest.raises(Invalid, match="no colons, such as 220000"):
+        timeline(table("time,v", dated("%H%M%S", timedelta(seconds=10)), WAVE))
 
 
 def test_two_parts_from_zero_may_be_minutes_or_hours():

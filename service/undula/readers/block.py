@@ -87,6 +87,8 @@ def find_block(head: Sequence[Chunk], options: ReadOptions) -> Block:
         [cell or stated.get(place, "") for place, cell in enumerate(_pick(row, range(len(kinds))))]
         for row, stated in ((names, settings.names), (subtitles, settings.units))
     )
+    if words.says(words.TIME, names[used[0]]) and not words.seconds_in(names[used[0]]):
+        subtitles[used[0]] = subtitles[used[0]] or settings.time_unit
     return Block(dialect, numbers[start], kinds, names, subtitles, sample, settings.sample_rate)
 
 
@@ -174,20 +176,20 @@ def _header(above: list[Row], used: list[int]) -> tuple[Row, Row]:
             break
     if len(headers) < 2:
         return headers[0] if headers else [], []
-    nearest = _pick(headers[0], used)
+    names, subtitles = headers[0], list[str]()
     for row in headers[1:]:
-        cells = _pick(row, used)
+        cells, below = _pick(row, used), _pick(names, used)
         distinct = len(set(cells)) == len(cells) and all(cells[1:])
-        if distinct and _is_subtitle(nearest, cells):
-            return row, headers[0]
-    return headers[0], []
+        if distinct and (_are_units(below) if subtitles else _is_subtitle(below, cells)):
+            names, subtitles = row, names
+    return names, subtitles
 
 
 def _is_header(cells: Row, *, over_header: bool = False) -> bool:
     if not any(cells) or cells[0].endswith(("=", ":")) or (len(cells) > 1 and not any(cells[1:])):
         return False
     if not any(map(is_value, cells)):
-        return True
+        return len(cells) > 1 or "=" not in cells[0]
     # Channels that are named 1, 2, ... beside a time column or an unnamed index.
     counted = all(cell.isdecimal() and len(cell) < 5 for cell in cells[1:]) and not is_value(cells[0])
     if not counted or not is_rising(cells[1:], Dialect(",")) or int(cells[1]) > 8:
@@ -198,17 +200,15 @@ def _is_header(cells: Row, *, over_header: bool = False) -> bool:
 
 def _is_subtitle(cells: Row, names: Row) -> bool:
     filled = [cell for cell in cells if cell]
-    units = sum(
-        bool(words.UNIT.fullmatch(cell[:40]) or is_unit(cell[:40]) or _is_unit_of_time(cell))
-        for cell in filled
-    )
-    return (
-        len(set(filled)) < len(filled)
-        or 2 * units > len(filled)
-        or (
-            (_names_time(names) and not _names_time([cell for cell in filled if not _is_unit_of_time(cell)]))
-            and len(names) > 1
-        )
+    timed = len(names) > 1 and _names_time(names)
+    untimed = not _names_time([cell for cell in filled if not _is_unit_of_time(cell)])
+    return len(set(filled)) < len(filled) or _are_units(cells) or (timed and untimed)
+
+
+def _are_units(cells: Row) -> bool:
+    filled = [cell[:40] for cell in cells if cell]
+    return 2 * sum(bool(words.UNIT.fullmatch(c) or is_unit(c) or _is_unit_of_time(c)) for c in filled) > len(
+        filled
     )
 
 

@@ -12,10 +12,11 @@ RATE = re.compile(
     r"(?:sampl(?:e|ing) ?(?:rate|freq(?:uency)?)|fs|sr|srate)(?: in)?(?: (?P<unit>\w?(?:hz|sa? s|sps)))?"
 )
 _INTERVAL = re.compile(
-    r"(?:sampl(?:e|ing) (?:interval|period|time)|(?:x |time )?increment|delta [xt]|dt)(?: (\w+))?"
+    r"(?:sampl(?:e|ing) (?:interval|period|time)|(?:x |time )?increment|delta [xt]|dt|tinc)(?: (\w+))?"
 )
 _NAME = re.compile(r"source|channel name")
 _UNIT = re.compile(r"(?:vertical|y|channel) units?(?: label)?")
+_TIME_UNIT = re.compile(r"(?:horizontal|x|time) units?(?: label)?")
 _HERTZ = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 
 
@@ -24,6 +25,7 @@ class Settings:
     sample_rate: float | None = None
     names: dict[int, str] = field(default_factory=dict)  # By the column's place.
     units: dict[int, str] = field(default_factory=dict)
+    time_unit: str = ""
 
 
 def find_settings(
@@ -42,6 +44,8 @@ def find_settings(
             rates.add(
                 _rate(caption, stated, dialect) or _rate(caption, "".join(under[place : place + 1]), dialect)
             )
+            if words.says(_TIME_UNIT, caption):
+                settings.time_unit = value.strip() or row[place + 1]
             for pattern, found in ((_NAME, settings.names), (_UNIT, settings.units)):
                 if not words.says(pattern, caption):
                     continue

@@ -7,9 +7,10 @@ import numpy as np
 
 from undula.core.errors import Invalid, option
 from undula.readers import dates, words
+from undula.readers.delimited import TEXT_ROWS
 from undula.readers.options import SECONDS, ReadOptions
 from undula.readers.roles import Roles, is_index
-from undula.readers.table import Column, Table, find_name
+from undula.readers.table import Column, Floats, Table, find_name
 
 
 def with_times(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
@@ -37,7 +38,7 @@ def with_times(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
         elif column.kind == "time of day" and not unused:
             column = dates.running(column, options)
         columns.append(column)
-    return replace(table, columns=columns), options
+    return replace(table, columns=columns if unused else dates.join_fields(columns)), options
 
 
 def seconds_per_unit(clock: Column, table: Table, options: ReadOptions) -> float | None:
@@ -59,27 +60,32 @@ def seconds_per_unit(clock: Column, table: Table, options: ReadOptions) -> float
             f"the unit of {clock}{f', {clock.subtitle[:40]!r},' if clock.subtitle else ''} is not known; give "
             f"{option('time_unit')}, such as us, s, or d for a spreadsheet's dates, or {option('time_column')} none"
         )
+    if _lacks_colons(clock.values[:20_000]):
+        raise Invalid(
+            f"{clock} seems to hold times of day with no colons, such as {first:.0f}; write them as 12:34:56, "
+            f"or if they are plain numbers, give {option('time_unit')}"
+        )
     # Time since 1970 shows its unit by its size.
     return next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < first * unit < 4e9), 1.0)
 
 
 def refuse_long_format(clock: Column, table: Table) -> None:
-    """A row for each sensor repeats its times as rounding does, while another column runs through the sensors."""
-    times = clock.values[:64]
+    """With a row for each sensor, times repeat as if rounded, while another column runs through the sensors."""
+    times = clock.values[:TEXT_ROWS]
     starts = np.flatnonzero(np.diff(times)) + 1
-    if not 2 < len(starts) < 0.6 * len(times):
-        return
-    for column in (*table.texts, *table.columns):
-        ticks = [tick.tolist() for tick in np.split(column.values[: len(times)], starts)[1:-1]]
-        sensors = set(ticks[0])
-        named = column.values.dtype == object or all(value % 1 == 0 for value in sensors)
-        if (
-            named
-            and len(sensors) > 1
-            and all(len(tick) == len(sensors) and set(tick) == sensors for tick in ticks)
-        ):
+    repeated = 2 < len(starts) < 0.6 * len(times)
+    for column in (*table.texts, *(table.columns if repeated else ())):
+        cells, worded = column.values[: len(times)], column.values.dtype == object
+        if worded and words.says(words.SENSOR, column.name):
+            long = 1 < len(set(cells)) <= len(cells) / 4 and np.mean(cells[1:] != cells[:-1]) > 0.3
+        else:
+            ticks = [tick.tolist() for tick in np.split(cells, starts)[1:-1]] if repeated else [[]]
+            sensors = set(ticks[0])
+            long = len(sensors) > 1 and (worded or all(value % 1 == 0 for value in sensors))
+            long = long and all(len(tick) == len(sensors) and set(tick) == sensors for tick in ticks)
+        if long:
             raise Invalid(
-                f"each time has a row for each value of {column}; pivot the table, so that each has a column"
+                f"there is a row for each value of {column}; pivot the table, so that each has a column"
             )
 
 
@@ -105,6 +111,18 @@ def without_empty_ends(table: Table, clock: Column) -> slice:
     for values in readings:
         held |= ~np.isnan(values)
     return slice(int(held.argmax()) if len(readings) > 1 else 0, len(held) - int(held[::-1].argmax()))
+
+
+def _lacks_colons(times: Floats) -> bool:
+    """Do the steps come out more even if 60 is followed by 100?"""
+    if not ((times % 100 < 60) & (times % 1 == 0) & (times >= 0) & (times < 240_000)).all():
+        return False
+    plain, carried = np.diff(times), np.diff(times - 40 * (times // 100))
+    return (
+        int(np.sum(carried == np.median(carried))) > int(np.sum(plain == np.median(plain))) + 1
+        if len(plain)
+        else False
+    )
 
 
 def _has_other_unit(caption: str) -> bool:

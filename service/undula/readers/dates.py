@@ -16,17 +16,21 @@ from undula.readers.table import Column, Floats, Kind
 DAY = 86400.0
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 ORDERS = ("dmy", "mdy", "ymd")
+_FIELDS = {"hour": 3600, "minute": 60, "second": 1}
 MOST_SHAPES = 2000  # Twelve months, am and pm, and fields of each length make some hundreds.
 
 _DATE = (
     r"\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(?:\d{4}|\d\d)|\d{4}-\d\d|"
     r"\d\d?[-. ]+[a-z]{3,9}[-., ]+(?:\d{4}|\d\d)|[a-z]{3,9}[., ]+\d\d?[., ]+\d{4}"
 )
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )"
 _TIME = (
     r"(?P<first>\d{1,3}):(?P<second>\d\d)(?::(?P<third>\d\d))?(?:[.,](?P<fraction>\d+))?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[-+](?P<zone_hours>\d\d)(?::?(?P<zone_minutes>\d\d))?)?"
 )
-MOMENT = re.compile(rf"(?=.)(?P<date>{_DATE})?(?:(?:^|[T_ ,] ?){_TIME})?", re.IGNORECASE | re.ASCII)
+MOMENT = re.compile(
+    rf"(?=.)(?:{_WEEKDAY}?(?P<date>{_DATE}))?(?:(?:^|[T_ ,] ?){_TIME})?", re.IGNORECASE | re.ASCII
+)
 _ZEROED = bytes.maketrans(b"123456789", b"000000000")
 
 
@@ -82,6 +86,33 @@ def settle(column: Column, options: ReadOptions) -> tuple[Column, str | None]:
     return replace(column, values=values, kind=kind, flaw=flaw), order if sure else None
 
 
+def join_fields(columns: list[Column]) -> list[Column]:
+    """Columns named year, month and day are a date, and the hour, minute and second after a date belong to it."""
+    joined: list[Column] = []
+    rank = len(_FIELDS)
+    for column in columns:
+        field = words.words(column.name) if column.kind == "number" else ""
+        if field == "day" and [words.words(each.name) for each in joined[-2:]] == ["year", "month"]:
+            month, year = joined.pop(), joined.pop()
+            known = np.isfinite(year.values + month.values + column.values) & (
+                abs(year.values) + abs(month.values) < 1e4
+            )
+            days = _midnights(*(np.where(known, each.values, 1) for each in (year, month, column)))
+            column = Column(
+                year.number, np.where(known, days, np.nan), "date", kind="date", flaw="no such day"
+            )
+        elif field in list(_FIELDS)[rank:]:
+            rank, date = list(_FIELDS).index(field) + 1, joined.pop()
+            # Beside a date that has its time of day already, they only repeat it.
+            if not (date.values % (_FIELDS[field] * (24 if field == "hour" else 60)) > 0).any():
+                joined.append(replace(date, values=date.values + column.values * _FIELDS[field]))
+                continue
+            joined.append(date)
+        rank = 0 if column.kind in ("date", "unordered") else len(_FIELDS)
+        joined.append(column)
+    return joined
+
+
 def running(column: Column, options: ReadOptions) -> Column:
     """Times with no date run on past midnight. 12:34 is minutes and seconds if the header or the option says so."""
     match, values, turn = MOMENT.fullmatch(column.example), column.values, DAY
@@ -124,7 +155,7 @@ def _of_one_shape(shape: str, characters: NDArray[np.uint8]) -> Floats:
     if not match["date"]:
         return np.repeat(seconds[:, None], len(ORDERS), axis=1)
 
-    parts = list(re.finditer(r"0+|[a-z]+", match["date"].lower()))
+    parts = list(re.compile(r"0+|[a-z]+").finditer(cell.lower(), *match.span("date")))
     named = next(
         (order for part, order in zip(parts, ("mdy", "dmy"), strict=False) if part[0].isalpha()), None
     )

@@ -11,7 +11,7 @@ from undula.readers.channels import find
 from undula.readers.grid import usual_step
 from undula.readers.options import ReadOptions
 from undula.readers.table import Column, Floats, Table, find_name, listed
-from undula.readers.units import is_unit, unit_of
+from undula.readers.units import is_unit, split_unit, unit_of
 
 # The shape of a column is judged on this many rows.
 SAMPLE = 20_000
@@ -111,7 +111,7 @@ def _is_time(column: Column, columns: list[Column]) -> bool:
         return sure
     unit = unit_of(column.name, column.subtitle)
     timed = bool(words.seconds_in(unit))
-    if len(columns) == 1 or (is_unit(unit) and not timed):
+    if len(columns) == 1 or (is_unit(unit) and not timed and len(split_unit(column.name)[0]) < 3):
         return False
     if column.name in ("T", "s", "S", "h", "H", "d", "D") and not timed:  # Temperature, distance, height.
         before = columns[: columns.index(column)]

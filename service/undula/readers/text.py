@@ -63,11 +63,13 @@ class Chunk(NamedTuple):
 def chunks(stream: IO[bytes], options: ReadOptions) -> Iterator[Chunk]:
     """The text up to `last_line`, without the stretches that hold nothing."""
     reader, last = io.TextIOWrapper(stream, options.encoding or "utf-8"), options.last_line
-    start, size = 1, FIRST_CHUNK
+    start, size, single = 1, FIRST_CHUNK, False
     try:
         while (last is None or start <= last) and (text := reader.read(size)):
             rest = reader.readline(LONGEST_LINE)
             text = (text.removeprefix("\ufeff") if start == 1 else text) + rest
+            if single := (text.startswith("'") if start == 1 else single):  # As PhysioNet quotes its cells.
+                text = text.replace("'", '"')
             if '"' in text and are_quoted(text, "\n"):
                 for _ in range(CELL_LINES):  # The chunk may end inside a cell.
                     if text.count('"') % 2 and len(text) < LONGEST_LINE:

@@ -28,24 +28,28 @@ PERHAPS_TIME = re.compile(
 # What may follow the word for time, and leave its numbers in seconds.
 PLAIN_TIME = re.compile(
     rf"(?:(?:.* )?(?:{_TIME}|times|elapsed|uptime|epoch|t|ts|x))"
-    r"(?: (?:\d\d?|stamps?|axis|values?|utc|gmt|local|unix|posix|gps|abs|absolute|rel|relative|offset))*"
+    r"(?: (?:\d\d?|stamps?|axis|values?|utc|gmt|local|unix|posix|gps|abs|absolute|"
+    r"rel|relative|offset|plot|ch|channel))*"
     r"(?: (?:since|from|after|of) .*)?"
 )
 COUNTED_TIME = re.compile(r"(?:.* )?(?:samples?|steps?|index|frames?|weeks?|months?|years?)")
 CALENDAR = re.compile("date|datum|fecha|day|date ?time|time ?stamp")
 INDEX = re.compile(
     r"(?:(?:sample|row|frame|time) ?)?(?:index|idx|id|no|nr|num|number|step)|"
-    r"samples?|row|frame|seq|sequence|counter|tick|iteration|unnamed 0|[ikn#]"
+    r"samples?|record|row|frame|seq|sequence|counter|tick|iteration|unnamed 0|[ikn#]"
 )
 TRIAL = re.compile(r"(?:trial|run|episode|trajectory|traj|segment|experiment|recording)(?: id| no| number)?")
+SENSOR = re.compile(
+    r"(?:(?:sensor|channel|device|tag|variable|metric|signal|axis|topic) ?)?(?:id|name|type)?"
+)
 LABEL = re.compile(r"(?:(?:class|true|fault) )?(?:labels?|class|target|category)(?: id| no| number| index)?")
-UNIT = re.compile(r"[(\[].*[)\]]|-|°.*|.+/.+|dB\w*|(?i:units?|a\.u\.|sequence)")
-MISSING = re.compile(r"(?i)n/?a|nat|null|none|missing|err(?:or)?|-+|[–—]|\?+|\*+|#[a-z/0]+[!?]|#n/a|<na>")
+UNIT = re.compile(r"[(\[].*[)\]]|-|°.*|.+/.+|dB\w*|(?i:units?|rn|a\.u\.|sequence)")
+MISSING = re.compile(r"(?i)n/?a|nat|null|none|missing|err(?:or)?|-{1,4}|[–—]|\?+|\*+|#[a-z/0]+[!?]|#n/a|<na>")
 
 
 @lru_cache(maxsize=4096)
 def _words(caption: str) -> str:
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[a-zA-Z])(?=\d)", " ", caption)
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[a-zA-Z])(?=\d)|(?i:(?<=^time)(?=[mun]s))", " ", caption)
     return " ".join(re.findall(r"[^\W_]+|^#$", spaced.casefold()))
 
 
