@@ -11,7 +11,7 @@ from harness import Server, load, table
 import signals
 from undula.core.bundle import GRAPH, SHIPPED, Bundle
 from undula.core.runtime import Runtime
-from undula.tasks.classify.model import Details
+from undula.tasks.classify.blocks import Details
 
 CORES, SECONDS, COUNT = os.cpu_count(), 4, 1000
 TRUTH = list(signals.PAPER) * (COUNT // 5)

@@ -60,7 +60,7 @@ def measure(name, settings, bundle, seconds, rounds):
     bodies = [json.dumps({"waveform": wave}).encode() for wave in waves.tolist()]
     if not shipped:  # the paper preset gets some wrong, so its server is held to the bundle's own answers
         model = load_model(Classifier, str(bundle))
-        labels = model.run([model.check(waves[:, None], "")])[0].labels
+        labels = [answer.label for answer in model.classify_many(waves)]
     with start(name, settings, bundle) as server:
         load(server, "/classify", bodies, 8, 3)
         crowded = [load(server, "/classify", bodies, 64, seconds) for _ in range(rounds)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from undula.core.bundle import GRAPH, Bundle
 from undula.core.runtime import Runtime
-from undula.tasks.classify.model import Details
+from undula.tasks.classify.blocks import Details
 
 
 class Predictor:

@@ -1,20 +1,17 @@
-import json
-import wave
-from dataclasses import replace
+"""Whole trainings, exported and served."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import soundfile
 import torch
-from torch.nn import functional as F
 
-import signals
-from helpers import Server, undula
-from undula.readers import Signal
-from undula.tasks.classify.preparation import Preparation
-from undula_training.classifier import bank_recipe, recipe, recordings
-from undula_training.classifier.model import ThreeEnzyme, statistics
-from undula_training.classifier.ridge import Blend, Ridge
-from undula_training.run import Run, RunOptions
+import machines
+import undula
+from helpers import Server
+from machines import RATE, WINDOW
+from undula.core.errors import UndulaError
+from undula_training.export import export
 
 PITCHES = {"低い": 300, "hög $x$": 900}
 
@@ -26,11 +23,14 @@ def tone(rng, pitch, rate=8000, seconds=None):
     )
 
 
-def two_leads(rng, label):
-    """The classes differ only in the second channel's amplitude or offset."""
-    x = np.sin(np.linspace(0, 20, 60) + rng.uniform(0, 6, (2, 1))) + rng.normal(0, 0.1, (2, 60))
-    x[1] = {"plain": x[1], "loud": 2 * x[1], "raised": x[1] + 1}[label]
-    return x * 1e-6
+def three_leads(rng, label):
+    """In microvolts. The classes differ only in the second channel's amplitude or offset; the third is dead."""
+    x = np.sin(np.linspace(0, 20, 60) + rng.uniform(0, 6, (3, 1))) + rng.normal(0, 0.1, (3, 60))
+    x[1], x[2] = {"plain": x[1], "loud": 2 * x[1], "raised": x[1] + 1, "off": 0}[label], 0
+    return x * (0 if label == "off" else 1e-6)
+
+
+LEADS = ["plain", "loud", "raised", "off"]
 
 
 @pytest.fixture(scope="module")
@@ -39,25 +39,15 @@ def root(tmp_path_factory):
     for (label, pitch), count in zip(PITCHES.items(), (5, 25), strict=True):
         (root / "tones" / label).mkdir(parents=True)
         for index in range(count):
-            with wave.open(str(root / "tones" / label / f"{index}.wav"), "wb") as file:
-                file.setparams((1, 2, 8000, 0, "NONE", ""))
-                file.writeframes((tone(rng, pitch) * 9000).astype("<i2").tobytes())
-    for part in ("leads", "more leads"):
-        for label in ("plain", "loud", "raised"):
-            (root / part / label).mkdir(parents=True)
-            for index in range(5):
-                np.savetxt(root / part / label / f"{index}.csv", two_leads(rng, label).T, delimiter=",")
-    done = undula("train", "classifier", root / "tones", "--out", root / "models/tones")
-    assert "a random fifth of each class (6 of 30" in done.stdout
-    undula(
-        "train",
-        "classifier",
-        root / "leads",
-        "--validation",
-        root / "more leads",
-        "--out",
-        root / "models/leads",
-    )
+            soundfile.write(root / "tones" / label / f"{index}.wav", tone(rng, pitch) / 3, 8000)
+    for number, label in enumerate(LEADS):
+        (root / "leads" / label).mkdir(parents=True)
+        for index in range(6):
+            frame = pd.DataFrame(three_leads(rng, label).T, columns=["a", "b", "c"]).assign(label=number)
+            frame.to_csv(root / "leads" / label / f"{index}.csv", index=False)
+    undula.train_classifier(root / "tones", out=root / "models/tones")
+    validation = [three_leads(rng, label) for label in LEADS * 5], LEADS * 5
+    undula.train_classifier(root / "leads", out=root / "models/leads", validation=validation, network="whole")
     return root
 
 
@@ -67,13 +57,27 @@ def own(root):
         yield server
 
 
+def labels(server, model, waveforms):
+    return [
+        result["label"] for result in server.post("/classify", model=model, waveforms=waveforms)["results"]
+    ]
+
+
 def test_few_unbalanced_recordings_of_mixed_lengths_are_learned(own):
     rng, truth = np.random.default_rng(1), list(PITCHES) * 20
-    waves = [tone(rng, PITCHES[label], seconds=rng.uniform(0.04, 0.5)) for label in truth]
-    assert [
-        result["label"] for result in own.post("/classify", model="tones", waveforms=waves)["results"]
-    ] == truth
-    assert own.post("/classify", model="tones", waveform=rng.normal(size=600).cumsum())["label"] is None
+    assert (
+        labels(own, "tones", [tone(rng, PITCHES[label], seconds=rng.uniform(0.04, 0.5)) for label in truth])
+        == truth
+    )
+    assert labels(own, "tones", [rng.normal(size=600).cumsum(), np.zeros(8)]) == [None, None]
+
+
+def test_a_signal_far_longer_than_trainings_gets_a_timeline(own):
+    rng = np.random.default_rng(1)
+    answer = own.post(
+        "/classify", model="tones", waveform=np.hstack([tone(rng, p, seconds=2) for p in (300, 900)])
+    )
+    assert [segment["label"] for segment in answer["segments"]] == list(PITCHES)
 
 
 def test_another_sample_rate_is_resampled_or_refused(own):
@@ -83,16 +87,20 @@ def test_another_sample_rate_is_resampled_or_refused(own):
     assert "4000 Hz; 'tones' needs 8000 Hz" in refusal["error"]
 
 
-def test_amplitude_and_offset_tell_classes_apart(own):
-    rng, truth = np.random.default_rng(3), ["plain", "loud", "raised"] * 15
-    results = own.post("/classify", model="leads", waveforms=[two_leads(rng, label) for label in truth])[
-        "results"
-    ]
-    assert [result["label"] for result in results] == truth
+def test_amplitude_offset_and_silence_tell_classes_apart_beside_a_dead_channel(root, own):
+    rng = np.random.default_rng(3)
+    assert labels(own, "leads", [three_leads(rng, label) for label in LEADS * 15]) == LEADS * 15
+    model = undula.load(root / "models/leads")
+    assert (model.scores["right"], model.scores["samples"]) == (1, 20)
+    assert model.describe()["channel_names"] == [
+        "a",
+        "b",
+        "c",
+    ]  # the label column would have leaked the answer
 
 
 def test_a_model_of_one_length_refuses_another(own):
-    refusal = own.send("/classify", model="leads", waveform=np.ones((2, 61))).json()
+    refusal = own.send("/classify", model="leads", waveform=np.ones((3, 61))).json()
     assert "has 61 samples; 'leads' takes exactly 60" in refusal["error"]
 
 
@@ -101,93 +109,92 @@ def test_with_several_models_the_error_lists_them(own):
 
 
 def test_a_bundle_is_never_replaced_silently(root):
-    done = undula("train", "classifier", root / "tones", "--out", root / "models/leads", succeeds=False)
-    assert "--overwrite" in done.stderr
-
-
-def test_evaluate_reports_and_draws(root):
-    done = undula(
-        "evaluate", root / "models/leads", root / "more leads", "--json", "--plot", root / "matrix.png"
-    )
-    assert json.loads(done.stdout)["confusion"] == (5 * np.eye(3)).tolist()
-    assert (root / "matrix.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(UndulaError, match="overwrite"):
+        undula.train_classifier(root / "tones", out=root / "models/leads")
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_torchscript_gives_the_served_answers(root, own):
-    undula(
-        "export", root / "models/tones/checkpoint.pt", "--out", root / "tones.pt", "--format", "torchscript"
+@pytest.mark.parametrize("name", ["tones", "leads"])
+def test_torchscript_gives_the_served_answers(root, name):
+    export(root / "models" / name, root / f"{name}.pt", "torchscript")
+    model, rng = undula.load(root / "models" / name), np.random.default_rng(4)
+    x = np.stack(
+        [tone(rng, 550, seconds=0.07)[None] if name == "tones" else three_leads(rng, each) for each in LEADS]
     )
-    x = np.stack([tone(np.random.default_rng(seed), 550, seconds=0.07) for seed in range(3)])
-    z = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
-    probabilities, _ = torch.jit.load(root / "tones.pt")(torch.tensor(z[:, None], dtype=torch.float32))
-    served = [
-        list(r["probabilities"].values())
-        for r in own.post("/classify", model="tones", waveforms=x)["results"]
-    ]
-    np.testing.assert_allclose(probabilities.detach(), served, atol=1e-3)
-
-
-def test_left_out_votes_equal_refitting_without_the_recording():
-    torch.manual_seed(0)
-    ridge = Ridge([torch.randn(12, 7) for _ in range(5)], F.one_hot(torch.arange(12) % 3))
-    blend = Blend((1.0, 2.0, 1.0, 0.5, 0.0), penalty=0.1, error=0)
-    shares = np.sqrt(np.array(blend.weights) / sum(blend.weights))
-    design = np.hstack(
-        [*(f.numpy() * s for f, s in zip(ridge.features, shares, strict=True)), np.ones((12, 1))]
+    probabilities, novelty = torch.jit.load(root / f"{name}.pt")(torch.from_numpy(model.preparation.apply(x)))
+    served = model.classify_many(x)
+    np.testing.assert_allclose(
+        probabilities.detach(), [list(a.probabilities.values()) for a in served], atol=1e-3
     )
-    solution = np.linalg.solve(
-        design[1:].T @ design[1:] + 0.1 * np.eye(36), design[1:].T @ ridge.targets[1:].numpy()
-    )
-    np.testing.assert_allclose(ridge.solve(blend)[1][0].sum(0), design[0] @ solution, atol=1e-4)
+    np.testing.assert_allclose(novelty, [answer.novelty for answer in served], atol=1e-3)
 
 
-def test_more_recordings_than_one_block_are_all_learned(tmp_path, monkeypatch):
-    monkeypatch.setattr(bank_recipe, "BLOCK", 16)
-    rng = np.random.default_rng(4)
-    data = [Signal("", tone(rng, pitch, seconds=0.01)[None], label=str(pitch)) for pitch in [500, 1500] * 30]
-    done = bank_recipe.train(
-        Run(RunOptions(out=tmp_path)), data[:40], ["500", "1500"], recordings.preparation_for(data, None)
-    )
-    network = ThreeEnzyme(recipe.Config(**done.config))
-    network.load_state_dict(done.weights)
-    x = Preparation(**done.details["preparation"]).apply(np.stack([signal.values for signal in data[40:]]))
-    assert network(torch.from_numpy(x))[0].argmax(1).tolist() == [0, 1] * 10
+def test_one_recording_a_class_is_cut_into_windows_and_training_says_so(plant, machine):
+    printed = (plant / "printed.txt").read_text()
+    assert "windows of 512 samples (0.064 s), as whole recordings are too few" in printed
+    assert "a later stretch" in printed and "Keeping the ridge votes alone" in printed
+    assert (machine.scores["right"], machine.scores["unit"]) == (1, "windows")
+    assert machine.describe().items() >= {"window": WINDOW, "length": None, "units": ["V", "V"]}.items()
 
 
-def test_the_default_recipe_learns_the_shapes(tmp_path):
-    preset = replace(recipe.PRESETS["default"], fresh=4096, passes=8, epochs=2, validation=256)
-    network = ThreeEnzyme(preset.config)
-    network.load_state_dict(recipe.train(Run(RunOptions(out=tmp_path)), preset).weights)
+def test_healthy_recordings_alone_make_a_model(tmp_path):
     rng = np.random.default_rng(5)
-    x = preset.details.preparation.apply(
-        np.stack([signals.paper(rng, label)[None] for label in [*signals.PAPER] * 20])
-    )
-    assert (network(torch.from_numpy(x))[0].argmax(1) == torch.arange(100) % 5).float().mean() > 0.8
+    healthy = [machines.run(rng, ("healthy", 10)) for _ in range(2)]
+    model = undula.train_classifier(healthy, out=tmp_path / "m", sample_rate=RATE, window="32ms", hop=128)
+    assert (model.labels, model.describe()["window"], model.describe()["hop"]) == (["normal"], 256, 128)
+    answer = model.classify(machines.run(rng, ("healthy", 10), ("inner", 10), ("healthy", 10)))
+    assert [segment.label for segment in answer.segments] == ["normal", None, "normal"]
+    assert [s.end for s in answer.segments] == pytest.approx(np.array([10, 20, 30]) * WINDOW, abs=128)
 
 
-def test_the_paper_preset_follows_the_published_equations():
-    preset = recipe.PRESETS["paper"]
-    network, x = ThreeEnzyme(preset.config).eval(), torch.randn(2, 1, 512)
-    h = network.stem.mlp(x.transpose(1, 2)) + network.positions
-    for layer in network.transformer:
-        standard = torch.nn.TransformerEncoderLayer(128, 8, 512, dropout=0, batch_first=True)
-        standard.self_attn.in_proj_weight, standard.self_attn.in_proj_bias = layer.qkv.weight, layer.qkv.bias
-        standard.self_attn.out_proj, standard.linear1, standard.linear2 = (
-            layer.out,
-            layer.mlp[0],
-            layer.mlp[2],
-        )
-        h = standard(h)
-    g, memory = h.mean(1), network.memory
-    scale, bias = memory.modulation(
-        (memory.key(g) @ memory.prototypes.T).softmax(-1) @ memory.prototypes
-    ).chunk(2, -1)
-    raw = torch.cat([x.mean(-1), x.var(-1, correction=0), x.amax(-1) - x.amin(-1)], dim=1)
-    expected = network.head(g * torch.sigmoid(scale + 1) + 0.1 * bias + 0.5 * network.gate(raw))
-    torch.testing.assert_close(
-        network.logits(network.stem(x)[0], statistics(x)), expected, atol=1e-4, rtol=1e-4
+def test_a_class_is_added_from_a_label_column_without_the_first_data(plant, tmp_path):
+    rng = np.random.default_rng(6)
+    x = machines.run(rng, ("cage", 4), ("healthy", 2))
+    frame = pd.DataFrame(
+        {"fan": x[1], "state": np.repeat(["cage", "healthy"], [4 * WINDOW, 2 * WINDOW]), "drive": x[0]}
     )
-    groups = network.parameter_groups(preset.rates)
-    assert [group["lr"] for group in groups] == [1e-4, 1e-3, 1e-2]
-    assert sum(len(group["params"]) for group in groups) == len(list(network.parameters()))
+    model = undula.train_classifier(
+        frame, out=tmp_path / "m", label_column="state", add_to=plant / "models/machine"
+    )
+    assert model.labels == ["healthy", "inner", "outer", "cage"]
+    for state, label in [*zip(model.labels, model.labels, strict=True), ("ball", None)]:
+        assert {
+            window.label for window in model.stream().observe(machines.run(rng, (state, 30))).windows
+        } == {label}
+
+
+def test_a_flat_signal_gets_no_label_from_a_model_of_format_1(request):
+    model = undula.load(request.config.rootpath / "tests/released/format1/recordings")
+    flat, wave = model.classify_many([np.zeros(32), np.sin(2 * np.pi * np.arange(32) / 5)])
+    assert (
+        flat.label is None
+        and 1 <= flat.novelty < np.inf
+        and sum(flat.probabilities.values()) == pytest.approx(1)
+    )
+    assert wave.probabilities["p5"] > 0.5
+
+
+SHORT, LONG = np.random.default_rng(7).normal(size=(2, 40)), np.random.default_rng(7).normal(size=(2, 4000))
+
+
+@pytest.mark.parametrize(
+    ("signals", "options", "cause"),
+    [
+        (SHORT, {}, "too few to learn from whole"),
+        (LONG, {"window": "0.2s"}, "has no rate"),
+        (LONG, {"window": "soon"}, "expected a count of samples"),
+        (LONG, {"window": 4}, "expected 16 to"),
+        (LONG, {"window": 5000}, "no recording of 'a' is as long"),
+        (LONG, {"window": 4000}, "too few to hold any out"),
+        (LONG, {"window": 256, "hop": 300}, "expected 16 to 256"),
+        (LONG, {"groups": [1]}, "2 signals and 1 groups"),
+        (LONG, {"groups": [1, None]}, r"groups\[1\] is missing"),
+        (LONG * [[1], [np.nan]], {}, r"signals\[1\]\[0\] is nan"),
+        ([LONG, LONG[0]], {}, "has 1 channels; expected 2"),
+        (LONG, {"add_to": "tests/released/format1/recordings"}, "keeps no examples"),
+    ],
+)
+def test_data_that_cannot_be_learned_is_refused_with_the_cause(signals, options, cause, tmp_path):
+    with pytest.raises(UndulaError, match=cause):
+        undula.train_classifier(signals, ["a", "b"], out=tmp_path / "m", **options)
+    assert not (tmp_path / "m").exists()

@@ -20,7 +20,8 @@ def test_each_column_is_labelled_under_its_name_by_the_service_and_the_command(s
     found = [(result["name"], result["samples"], result["label"]) for result in answer["results"]]
     assert found == [("<b>sine</b>", 600, "sin"), ("square", 600, "square")]
     (tmp_path / "capture.csv").write_text(CLEAN)
-    assert json.loads(undula("classify", tmp_path / "capture.csv", "--json").stdout) == answer
+    assert json.loads(undula("classify", "capture.csv", "--json", cwd=tmp_path).stdout) == answer
+    assert "1,000 Hz" in answer["read"]
 
 
 def test_a_file_saved_another_way_gives_the_same_answer(server):

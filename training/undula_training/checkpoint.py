@@ -26,6 +26,7 @@ class Checkpoint:
     files: dict[str, str] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Any] = field(default_factory=dict)
+    examples: dict[str, torch.Tensor] = field(default_factory=dict)  # for a later training to add to
     format: int = FORMAT
 
     @classmethod

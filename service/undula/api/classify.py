@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
-from undula.api import forms, openapi
+from undula import readers
+from undula.api import classify_live, forms, openapi
 from undula.api.call import Call
 from undula.api.decoding import First, Later, Raw, Request, decode, items, one_of
 from undula.api.numbers import NPY, PIECE, flat_list, read_npy, read_waveform
@@ -20,9 +21,10 @@ from undula.core.options import Options
 from undula.core.results import Results, sendable
 from undula.core.work import Work
 from undula.readers.sources import Uploaded
-from undula.tasks.classify.files import read_for
+from undula.tasks.classify import files
+from undula.tasks.classify.blocks import SignalOptions
 from undula.tasks.classify.model import Classifier
-from undula.tasks.classify.results import Classification
+from undula.tasks.classify.results import Classification, FileResults
 
 MOST_PREVIEWED = 2_000_000  # points, over all of a file's signals
 ENVELOPE = 256  # bytes; what surrounds one waveform is remembered, if it is this short
@@ -30,11 +32,10 @@ ENVELOPE = 256  # bytes; what surrounds one waveform is remembered, if it is thi
 Waveform = list[float] | list[list[float]]
 
 
-class ClassifyOptions(Options):
+class ClassifyOptions(SignalOptions):
     """Fields of a JSON body, or the query of a binary one."""
 
     model: str | None = None
-    sample_rate: PositiveFloat | None = None
     first: First = 0
 
 
@@ -75,8 +76,9 @@ def classify(call: Call) -> Work[Any]:
     """Label one waveform, or many
 
     A waveform is a list of numbers, or a list for each channel. `label` is null for one that is like nothing
-    the model was trained on. `results` has an answer or an error for each of `waveforms`, in order. The body may
-    also be arrays as `numpy.save` writes them, with the other fields in the query.
+    the model was trained on. A model that was trained on windows takes any length, and adds `segments`. `results`
+    has an answer or an error for each of `waveforms`, in order. The body may also be arrays as `numpy.save` writes
+    them, with the other fields in the query. To follow a sensor, open a WebSocket at `/classify?model=NAME`.
     """
     if call.body.startswith(NPY):
         return _binary(call)
@@ -85,7 +87,7 @@ def classify(call: Call) -> Work[Any]:
     most = model.limits.max_samples
     if request.waveform is not None:
         values = read_waveform("waveform", request.waveform, most) if values is None else values
-        return model.classifying_one(model.check(values[None], "waveform", request.sample_rate))
+        return model.classifying_one(model.door.check(values[None], "waveform", request))
 
     def stack(where: str, raw: Raw) -> NDArray[Any] | UndulaError:
         try:
@@ -110,14 +112,14 @@ def _binary(call: Call) -> Work[Any]:
     if not all(map(len, stacks)):
         raise Invalid("an array holds no waveform; expected at least one", "empty")
     if count == 1 and arrays[0].ndim < 3:
-        return model.classifying_one(model.check(stacks[0], "waveform", options.sample_rate))
+        return model.classifying_one(model.door.check(stacks[0], "waveform", options))
     return _many(model, iter(stacks), options)
 
 
 def _many(
     model: Classifier, stacks: Iterator[NDArray[Any] | UndulaError], options: ClassifyOptions
 ) -> Work[Any]:
-    results = yield from model.classifying(model.blocks(stacks, options.sample_rate, options.first))
+    results = yield from model.classifying(model.door.blocks(stacks, options, options.first))
     return model.identity | {"results": sendable(results)}
 
 
@@ -131,21 +133,23 @@ def classify_file(call: Call) -> Work[Any]:
     file, options = forms.parse(call)
     model = call.model(Classifier, options.pop("model", None))
     points = _Preview.of({"preview": options.pop("preview", None)}).preview
+    asked, reading = files.split_options(options)
 
-    def read(file: Uploaded) -> Any:
-        return read_for(model, file, options)
+    def read(file: Uploaded) -> "readers.Signals":
+        return readers.read_signals(file, reading, files.channels_of(model.details))
 
     signals = yield from forms.read(call, file, read)
     if len(signals) > (limit := model.limits.max_items):
         raise TooLarge(f"{file.name} has {len(signals):,} signals; the limit is {limit:,}", "too_many")
-    results = yield from model.classifying_signals(signals)
+    answer = yield from files.classifying_signals(model, signals, asked)
     if points:
         points = min(points, MOST_PREVIEWED // (len(signals) * model.preparation.channels))
         results = [
             result.model_copy(update={"preview": _outline(signal.values, points)})
-            for result, signal in zip(results, signals, strict=True)
+            for result, signal in zip(answer.results, signals, strict=True)
         ]
-    return model.identity | {"results": results}
+        return answer.model_copy(update={"results": results})
+    return answer
 
 
 def _outline(values: Any, points: int) -> Any:
@@ -157,10 +161,14 @@ def _outline(values: Any, points: int) -> Any:
     return values.tolist()
 
 
+def _example_length(model: Classifier) -> int:
+    return model.preparation.length if model.preparation.lengths == "exact" else 128
+
+
 def _docs(models: list[AnyModel]) -> dict[str, Any]:
     examples = {}
     for model in models:
-        if isinstance(model, Classifier) and (length := model.describe()["length"] or 128) <= 4096:
+        if isinstance(model, Classifier) and (length := _example_length(model)) <= 4096:
             wave = [round(math.sin(8 * math.pi * sample / length), 2) for sample in range(length)]
             channels = model.preparation.channels
             examples[model.name] = {
@@ -176,7 +184,8 @@ ROUTES = [
         "POST",
         "/classify/file",
         classify_file,
-        docs=lambda _: forms.operation(Results[Classification], "sample_rate", "preview"),
+        docs=lambda _: forms.operation(FileResults, *SignalOptions.model_fields, "preview"),
         aside=True,
     ),
+    classify_live.ROUTE,
 ]

@@ -18,7 +18,7 @@ def models(call: Call) -> Any:
 
 def limits(call: Call) -> Any:
     """List what one request may hold"""
-    return call.service.settings.model_dump(include=set(Limits.model_fields))
+    return call.service.settings.model_dump(include={*Limits.model_fields, "max_message_bytes"})
 
 
 def live(call: Call) -> Any:

@@ -30,6 +30,7 @@ class Parameters(Fields):
     binary_data_output: bool = False
     classification: int = 0
     sample_rate: PositiveFloat | None = None
+    novelty_limit: PositiveFloat | None = None
 
 
 class Wanted(Fields):

@@ -20,7 +20,8 @@ from undula.core.errors import Invalid, NotFound, TooLarge, UndulaError, excerpt
 from undula.core.model import AnyModel
 from undula.core.results import only
 from undula.core.work import Work
-from undula.tasks.classify.model import Classifier, Verdicts
+from undula.tasks.classify.blocks import SignalOptions, Verdicts
+from undula.tasks.classify.model import Classifier
 from undula.tasks.perplexity.model import Scorer
 
 _SCORES = {"perplexity": "FP64", "log_likelihood": "FP64", "token_count": "INT64", "bits_per_byte": "FP64"}
@@ -47,7 +48,11 @@ def _signature(model: Classifier | Scorer) -> dict[str, list[dict[str, Any]]]:
         }
     return {
         "inputs": [tensor("waveforms", "FP32", model.preparation.channels, model.describe()["length"] or -1)],
-        "outputs": [tensor("label", "BYTES"), tensor("probabilities", "FP32", len(model.labels))],
+        "outputs": [
+            tensor("label", "BYTES"),
+            tensor("probabilities", "FP32", len(model.labels)),
+            tensor("novelty", "FP32"),
+        ],
     }
 
 
@@ -105,11 +110,12 @@ def _classify(model: Classifier, asked: Asked) -> Work[dict[str, Any]]:
             raise outcome
         found.append(outcome)
 
-    rate = (asked.request.parameters or NO_PARAMETERS).sample_rate
-    yield from model.each(model.blocks(_stacks(model, asked), rate), take)
+    given = (asked.request.parameters or NO_PARAMETERS).model_dump(include=set(SignalOptions.model_fields))
+    yield from model.judging(model.door.blocks(_stacks(model, asked), SignalOptions.of(given)), take)
     return {
         "label": ("BYTES", [label or "" for verdicts in found for label in verdicts.labels]),
         "probabilities": ("FP32", np.concatenate([verdicts.probabilities for verdicts in found])),
+        "novelty": ("FP32", np.concatenate([verdicts.novelty for verdicts in found])),
     }
 
 

@@ -1,169 +1,205 @@
-"""Trains a classifier on a user's recordings.
+"""Trains a classifier on a user's recordings: whole or in windows, and measured on those that were held out."""
 
-The bank's votes are solved for exactly. The transformer, memory and gate then learn to weigh them, from the
-votes that each recording gets when it is left out of that solution: so they see what new recordings will show.
-"""
-
-import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.nn import functional as F
 
-from undula.core.loading import load
+from undula.core.errors import Invalid, option
 from undula.readers import Signal
-from undula.tasks.classify.model import Classifier, Details
-from undula.tasks.classify.preparation import Preparation
+from undula.tasks.classify.blocks import Details
+from undula.tasks.classify.model import Classifier
 from undula_training.checkpoint import Checkpoint
-from undula_training.classifier.bank import GROUPS, BankStem
-from undula_training.classifier.evaluate import evaluate
-from undula_training.classifier.model import Config, ThreeEnzyme, statistics
-from undula_training.classifier.recordings import at_one_rate, hold_out, labels_of, preparation_for
-from undula_training.classifier.ridge import LEVEL, Blend, Ridge
-from undula_training.export import publish, to_bundle
+from undula_training.classifier import examples, recordings
+from undula_training.classifier.evaluate import evaluate, tally
+from undula_training.classifier.examples import FOLDS, GROUP, RECORDING, STRETCH, Examples, Rows
+from undula_training.classifier.fitting import Choice, Fitter, wins
+from undula_training.export import publish
 from undula_training.run import Run
-from undula_training.stage import Stage, warm_then_decay
 
-BLOCK = 4096  # recordings in one solution; more are solved in blocks and averaged, to keep the cost linear
-TUNING = 600  # recordings that choose the blend
-RATES = (3e-4, 1e-3, 3e-3)
-MARGIN = 1.5  # on the distance of the farthest recordings, beyond which an input gets no label
+SCORED = 700  # recordings that belong to no group: after so many, further folds would add little
+HELD = 0.8  # the share of a recording's windows that must be right, for it to count as right
 
 
-def train_and_publish(run: Run, signals: list[Signal], validation: list[Signal] | None) -> Classifier:
-    """The bundle learns from all of `signals`. Its scores come from recordings that the measured model never saw."""
-    labels = labels_of(signals)
-    signals, rate = at_one_rate(signals)
-    preparation = preparation_for(signals, rate)
-    if validation:
-        split = {"split": f"the {len(validation)} recordings of --validation, which training did not see"}
-        return publish(
-            run,
-            train(run, signals, labels, preparation),
-            Classifier,
-            lambda m: evaluate(m, validation) | split,
-        )
-    kept, held = (
-        [signals[i] for i in part]
-        for part in hold_out([s.label for s in signals], np.random.default_rng(run.seed))
-    )
-    trial = load(Classifier, to_bundle(train(run, kept, labels, preparation), run.out.name), run.hardware)
-    scores = evaluate(trial, held)
-    scores["split"] = (
-        f"a random fifth of each class ({len(held)} of {len(signals)} recordings), held out of a trial model; "
-        "the bundle was then trained on all. Recordings of one patient or machine on both sides flatter this: "
-        "hold whole ones out with --validation"
-    )
-    return publish(run, train(run, signals, labels, preparation), Classifier, lambda model: scores)
+@dataclass(frozen=True)
+class Outcomes:
+    """For each example that was held out."""
+
+    rows: Rows
+    best: Rows
+    null: NDArray[np.bool_]
 
 
-def train(run: Run, signals: Sequence[Signal], labels: list[str], preparation: Preparation) -> Checkpoint:
-    classes, rng = len(labels), np.random.default_rng(run.seed)
-    torch.manual_seed(run.seed)
-    width = max(32, 8 * math.ceil(classes / 8))
-    config = Config(classes, width, 2, 1, 2 * width, preparation.length, preparation.channels, stem="bank")
-    network = ThreeEnzyme(config)
-    assert isinstance(network.stem, BankStem)
-    y = torch.tensor([labels.index(str(signal.label)) for signal in signals])
-    x = _prepared(signals, preparation)
-    with torch.no_grad():
-        network.stem.bank.calibrate(x)
-        votes, blend = _solve(network.stem, x, y, classes)
-        if not blend.weights[LEVEL]:
-            # The bank z-scores for itself, so its votes stand.
-            preparation = preparation.model_copy(
-                update={"amplitude": "standard", "clip": None, "centre": (), "scale": ()}
+class Trial:
+    """One way to take the recordings."""
+
+    def __init__(self, run: Run, details: Details, taken: Examples) -> None:
+        self.run, self.details, self.examples = run, details, taken
+        self.fitter = Fitter(run, taken, details)
+        self._outcomes: dict[Choice, Outcomes] = {}
+
+    def held_out(self, choice: Choice = "votes") -> Outcomes:
+        """Each fold is judged by a network that was fitted, tuned and given its limits without it."""
+        if choice not in self._outcomes:
+            folds = self.examples.folds(np.random.default_rng(self.run.seed))
+            alone = len(set(self.examples.units(np.arange(len(folds))).tolist())) == len(folds)
+            rows, best, null = list[int](), list[int](), list[bool]()
+            for fold in range(FOLDS):
+                if len(held := np.flatnonzero(folds == fold)) and not (alone and len(rows) >= SCORED):
+                    network, _ = self.fitter.fit(np.flatnonzero(folds != fold), choice)
+                    probabilities, novelty = self.fitter.judge(network, held)
+                    rows += held.tolist()
+                    best += probabilities.argmax(1).tolist()
+                    null += (novelty >= 1).tolist()
+            self._outcomes[choice] = Outcomes(np.array(rows, int), np.array(best, int), np.array(null, bool))
+        return self._outcomes[choice]
+
+    def missed(self) -> dict[int, bool]:
+        """For each recording that was held out, whether the most probable labels were wrong."""
+        outcomes = self.held_out()
+        origins = self.examples.origins[outcomes.rows, RECORDING]
+        right = np.bincount(origins, outcomes.best == self.examples.classes[outcomes.rows])
+        counts = np.bincount(origins)
+        return {at: right[at] < HELD * counts[at] for at in set(origins.tolist())}
+
+    def scores(self, choice: Choice) -> dict[str, Any]:
+        outcomes, labels = self.held_out(choice), self.details.labels
+        if not len(outcomes.rows):
+            raise Invalid("the recordings are too few to hold any out; give more, or longer ones")
+        truth = [labels[number] for number in self.examples.classes[outcomes.rows]]
+        return tally(self.details, truth, outcomes.best, outcomes.null) | {"split": self._split()}
+
+    def _split(self) -> str:
+        depths, origins = self.examples.depths(np.arange(len(self.examples))), self.examples.origins
+        recordings_in_groups = len(set(origins[:, RECORDING].tolist())) > len(set(origins[:, GROUP].tolist()))
+        parts = []
+        if {GROUP, RECORDING} & set(depths.values()):
+            if recordings_in_groups and GROUP in depths.values():
+                parts.append("whole groups of recordings, held out in turn")
+            else:
+                parts.append(
+                    "whole recordings, held out in turn (those of one patient or machine on both sides flatter "
+                    "this: give each its own group)"
+                )
+        if single := [self.details.labels[c] for c, depth in depths.items() if depth == STRETCH]:
+            named = ", ".join(single[:8]) + (", ..." if len(single) > 8 else "")
+            parts.append(
+                f"a later stretch, the last fifth, of the one recording of {named} (another recording may do worse)"
+                if self.details.window
+                else f"nothing of {named}, with one recording each"
             )
-            x = _prepared(signals, preparation)
-        tokens = network.stem.widen(votes * len(GROUPS))
-        levels = torch.cat([statistics(recording[None]) for recording in x])
-    # Labels are softened as far as the count of examples leaves them in doubt.
-    doubt = 1 / (torch.bincount(y, minlength=classes)[y, None] * 4 + 2)
-    targets = F.one_hot(y, classes) * (1 - doubt) + doubt / classes
-    _start_as_ridge(network, votes.sum(1), targets)
-    network.to(run.device)
-    tokens, levels, targets = (tensor.to(run.device) for tensor in (tokens, levels, targets))
-    kept, held = (np.array(part or range(len(y))) for part in hold_out(y.tolist(), rng))
-
-    def loss(rows: NDArray[np.int_]) -> Tensor:
-        return F.cross_entropy(network.logits(tokens[rows], levels[rows]), targets[rows])
-
-    stage = Stage(
-        f"{len(y)} recordings",
-        loss=lambda rng, step: loss(rng.choice(kept, 128)),
-        validate=lambda: loss(held).item(),
-        optimizer=torch.optim.AdamW(network.parameter_groups(RATES)),
-        steps=min(max(len(y) // 2, 10), 2000),
-        schedule=warm_then_decay,
-        validations=5,
-        patience=2,
-    )
-    run.fit(network, stage)
-    details = Details(labels=labels, preparation=preparation, rows=1).plain()
-    return Checkpoint("classify", asdict(config), network.cpu().state_dict(), details)
+        return "; ".join(parts) + "; the bundle was then trained on all"
 
 
-def _prepared(signals: Sequence[Signal], preparation: Preparation) -> list[Tensor]:
-    return [torch.from_numpy(preparation.apply(signal.values[None])[0]) for signal in signals]
+def chosen(
+    run: Run, signals: Sequence[Signal], window: int | str | None, hop: int | str | None, runs: bool
+) -> Trial:
+    """`runs`: the signals are stretches of longer recordings, as a label column gives them."""
+    labels = recordings.labels_of(signals)
+    rate = min((signal.sample_rate for signal in signals if signal.sample_rate), default=None)
+    signals = recordings.at_rate(signals, rate)
 
+    def trial(details: Details) -> Trial:
+        return Trial(run, details, _cut(run, signals, details, runs))
 
-def _solve(stem: BankStem, x: list[Tensor], y: Tensor, classes: int) -> tuple[Tensor, Blend]:
-    """Sets the stem's votes and its idea of the usual. Returns the left-out votes."""
-    # Dealt out class by class, so that any leading part and any block holds its share of each.
-    order = torch.randperm(len(y))
-    rank = torch.empty(len(y))
-    for label in range(classes):
-        members = order[y[order] == label]
-        rank[members] = torch.arange(len(members)) / max(len(members), 1)
-    blocks = rank.argsort(stable=True).tensor_split(math.ceil(len(y) / BLOCK))
-    votes, profiles = torch.empty(len(y), len(GROUPS), classes), torch.empty(len(y), len(stem.scales))
-    for parameter in stem.votes.parameters():
-        parameter.zero_()
-    blend = None
-    for rows in blocks:
-        groups = [torch.cat(group) for group in zip(*(stem.bank(x[row][None]) for row in rows), strict=True)]
-        targets = F.one_hot(y[rows], classes)
-        blend = blend or Ridge([group[:TUNING] for group in groups], targets[:TUNING]).choose()
-        maps, votes[rows] = Ridge(groups, targets).solve(blend)
-        profiles[rows] = stem.profile(groups)
-        for parameter, solved in zip(
-            stem.votes.parameters(), (part for pair in maps for part in pair), strict=True
-        ):
-            parameter.add_(solved, alpha=len(GROUPS) / len(blocks))  # the network averages its tokens
-    _learn_the_usual(stem, profiles, y)
-    assert blend is not None
-    return votes, blend
+    def in_windows(size: int) -> Trial:
+        step = None if hop is None else recordings.in_samples("hop", hop, rate)
+        return trial(recordings.for_windows(signals, labels, size, step))
 
-
-def _learn_the_usual(stem: BankStem, profiles: Tensor, y: Tensor) -> None:
-    counts = torch.bincount(y, minlength=len(stem.centres))
-    stem.centres = torch.zeros_like(stem.centres).index_add_(0, y, profiles) / counts.clamp(min=1)[:, None]
-    spread = profiles.std(0)
-    stem.scales = 1 / (spread + 0.5 * spread.median() + 1e-3)
-    # A recording is nearer to a centre that it helped to place than a new one would be.
-    stretch = (counts / (counts - 1).clamp(min=1))[y] ** 2
-    own = ((profiles - stem.centres[y]) * stem.scales).square().mean(1) * stretch
-    stem.scales /= (own.quantile(0.99) * MARGIN * (1 + 10 / len(y)) + 1e-3).sqrt()
-
-
-def _start_as_ridge(network: ThreeEnzyme, scores: Tensor, targets: Tensor) -> None:
-    """Sets the network to pass the summed votes through, at the temperature that best explains the labels."""
-    classes = scores.shape[1]
-    temperatures = torch.logspace(0, 1.5, 24)
-    losses = torch.stack([F.cross_entropy(scores * temperature, targets) for temperature in temperatures])
-    silent = [module for name, module in network.named_modules() if name.endswith(_LAST_OF_A_BRANCH)]
-    with torch.no_grad():
-        for parameter in nn.ModuleList(silent).parameters():
-            parameter.zero_()
-        temperature = temperatures[losses.argmin()]
-        network.head.weight.copy_(
-            torch.eye(*network.head.weight.shape) * temperature / torch.tensor(1.0).sigmoid()
+    if window not in (None, "whole"):
+        return in_windows(recordings.in_samples("window", window or 0, rate))
+    size, few = recordings.usual_window(signals), recordings.too_few(signals)
+    if hop is not None:
+        if window:
+            raise Invalid(f"{option('hop')} goes with windows, and not with whole recordings")
+        return _said(in_windows(size), "there is a hop")
+    longest = max(signal.values.shape[-1] for signal in signals)
+    cuttable = window is None and size >= recordings.SHORTEST_WINDOW
+    if few and not cuttable:
+        raise Invalid(
+            f"the recordings are too few to learn from whole: expected {recordings.FEWEST} or more of each of two "
+            f"classes, or of the only one, or else recordings of {4 * recordings.SHORTEST_WINDOW} samples or more"
         )
-        network.head.bias.copy_(-temperature * network.positions.mean(0)[:classes])
+    if cuttable and (few or runs or longest > recordings.LIMITS.max_samples):
+        why = "whole recordings are too few" if few else "the recordings are long"
+        return _said(in_windows(size), why)
+    if not cuttable or recordings.typical_length(signals) < recordings.LONG:
+        return trial(recordings.for_whole(signals, labels))
+    windows = in_windows(size)
+    if len(labels) > 1 and any((missed := windows.missed()).values()):
+        whole = trial(recordings.for_whole(signals, labels))
+        errors = whole.missed()
+        pairs = torch.tensor(
+            [(error, missed.get(at, True)) for at, error in errors.items()], dtype=torch.bool
+        )
+        if wins(pairs[:, 0], pairs[:, 1], deviations=1):
+            run.say(f"Taking whole recordings, which validate better than windows of {size:,} samples")
+            return whole
+    return _said(windows, "whole recordings validate no better")
 
 
-_LAST_OF_A_BRANCH = (".out", ".mlp.2", "memory.modulation", "gate.2")
+def _said(trial: Trial, why: str) -> Trial:
+    preparation = trial.details.preparation
+    time = f" ({preparation.length / preparation.sample_rate:.3g} s)" if preparation.sample_rate else ""
+    trial.run.say(
+        f"Taking windows of {preparation.length:,} samples{time}, as {why}; {option('window')} chooses"
+    )
+    return trial
+
+
+def extended(run: Run, signals: Sequence[Signal], base: Checkpoint, runs: bool) -> Trial:
+    """The examples that `base` keeps, and these, taken in the same way."""
+    details = Details.model_validate(base.details)
+    details = details.model_copy(update={"labels": recordings.labels_of(signals, details.labels)})
+    more = _cut(run, recordings.at_rate(signals, details.preparation.sample_rate), details, runs)
+    return Trial(run, details, Examples.unpacked(base.examples).joined(more))
+
+
+def _cut(run: Run, signals: Sequence[Signal], details: Details, runs: bool) -> Examples:
+    if not details.window:
+        recordings.check_whole(signals, details.preparation)
+        taken = examples.whole(signals, details.labels, details.preparation, run.seed)
+        if len(taken) < len(signals):
+            run.say(
+                f"Learning from {len(taken):,} of the {len(signals):,} recordings, drawn evenly from the classes"
+            )
+        return taken
+    long = [signal.values.shape[-1] >= details.window for signal in signals]
+    if lost := {s.label for s in signals} - {s.label for s, kept in zip(signals, long, strict=True) if kept}:
+        raise Invalid(
+            f"no recording of {min(map(str, lost))!r} is as long as a window of {details.window:,} samples; "
+            f"choose a shorter {option('window')}"
+        )
+    if not all(long):
+        run.say(f"Windows of {details.window:,} samples leave out {long.count(False):,} shorter recordings")
+    return examples.windows(signals, details.labels, details.preparation, runs)
+
+
+def train_and_publish(trial: Trial, validation: Sequence[Signal] | None, choice: Choice) -> Classifier:
+    """The bundle learns from every example. Its scores come from recordings that the measured model never saw."""
+    run = trial.run
+    network, config = trial.fitter.fit(np.arange(len(trial.examples)), choice)
+    if config.classes > 1:
+        why = "as asked" if choice != "best" else None
+        run.say(
+            f"Keeping the whole three-enzyme network, {why or 'which beat the votes alone on held-out data'}"
+            if config.layers
+            else f"Keeping the ridge votes alone, {why or 'which the whole network did not beat on held-out data'}"
+        )
+    checkpoint = Checkpoint(
+        "classify",
+        asdict(config),
+        network.state_dict(),
+        trial.details.plain(),
+        examples=trial.examples.packed(),
+    )
+    if validation:
+        split = {
+            "split": f"the {len(validation):,} recordings of {option('validation')}, which training did not see"
+        }
+        return publish(run, checkpoint, Classifier, lambda model: evaluate(model, validation) | split)
+    scores = trial.scores("whole" if config.layers else "votes")
+    return publish(run, checkpoint, Classifier, lambda model: scores)

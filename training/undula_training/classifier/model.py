@@ -7,7 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from undula_training.checkpoint import Checkpoint
-from undula_training.classifier.bank import BankStem
+from undula_training.classifier.examples import Examples
+from undula_training.classifier.filters import Filters
+from undula_training.classifier.format1 import BankStem
+from undula_training.classifier.votes import Votes, VotesAlone
 from undula_training.export import Graph
 
 
@@ -20,7 +23,9 @@ class Config:
     hidden: int
     length: int = 512
     channels: int = 1
-    stem: str = "patches"  # or "bank"
+    stem: str = "patches"  # or "votes"; in format 1, "bank"
+    exact: bool = True  # whether every input has `length` samples
+    exemplars: int = 0  # that the votes' novelty is measured from
     patch: int = 1
     stem_hidden: int = 128
     prototypes: int = 64
@@ -108,14 +113,10 @@ def statistics(x: Tensor) -> Tensor:
 class ThreeEnzyme(nn.Module):
     positions: Tensor
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, stem: Votes | BankStem | None = None) -> None:
         super().__init__()
         self.config, width = config, config.width
-        self.stem = (
-            BankStem(config.channels, config.length, config.classes, width)
-            if config.stem == "bank"
-            else Patches(config)
-        )
+        self.stem = stem or Patches(config)
         angles = torch.arange(self.stem.tokens)[:, None] * 1e4 ** -(torch.arange(0, width, 2) / width)
         self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1))
         self.transformer = nn.Sequential(*(Layer(config) for _ in range(config.layers)))
@@ -152,15 +153,33 @@ class ThreeEnzyme(nn.Module):
         ]
 
 
-def graph(checkpoint: Checkpoint) -> Graph:
+def _network(checkpoint: Checkpoint) -> nn.Module:
     config = Config(**checkpoint.config)
-    network = ThreeEnzyme(config)
+    if config.stem != "votes":
+        return ThreeEnzyme(
+            config, BankStem(checkpoint.weights, config.width) if config.stem == "bank" else None
+        )
+    filters = Filters(config.channels, config.length, config.exact)
+    stem = Votes(filters, config.classes, config.exemplars, config.width)
+    return ThreeEnzyme(config, stem) if config.layers else VotesAlone(stem)
+
+
+def graph(checkpoint: Checkpoint) -> Graph:
+    config, network = Config(**checkpoint.config), _network(checkpoint)
     network.load_state_dict(checkpoint.weights)
     shapes, axes = [(2, config.length), (1, config.length), (5, config.length)], {0: "batch"}
     if checkpoint.details["preparation"]["lengths"] == "any":
         shapes, axes = [*shapes, (1, 8), (3, 2 * config.length + 1)], {0: "batch", 2: "length"}
     generator = torch.Generator().manual_seed(0)
-    examples = [
-        (torch.randn(batch, config.channels, length, generator=generator),) for batch, length in shapes
-    ]
-    return Graph(network, {"waveforms": axes}, ["probabilities", "novelty"], examples, tolerance=5e-4)
+    inputs = [torch.randn(batch, config.channels, length, generator=generator) for batch, length in shapes]
+    # Flat, tiny and huge, as far as the preparation lets them through; and some of what it was trained on.
+    noise, most = inputs[1], checkpoint.details["preparation"]["clip"] or 10
+    inputs.append(torch.cat([0 * noise, 0 * noise + 0.3, 1e-20 * noise, (most * noise).clamp(-most, most)]))
+    if checkpoint.examples:
+        real = Examples.unpacked(checkpoint.examples).values
+        inputs += [x[None] for x in real[:: len(real) // 8 + 1]]
+    # A filter's threshold is steep, and magnifies rounding.
+    tolerance = 5e-4 if config.stem == "patches" else 5e-3
+    return Graph(
+        network, {"waveforms": axes}, ["probabilities", "novelty"], [(x,) for x in inputs], tolerance
+    )

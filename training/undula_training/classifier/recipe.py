@@ -11,7 +11,7 @@ from pytorch_optimizer import SOAP
 from torch import Tensor
 from torch.nn import functional as F
 
-from undula.tasks.classify.model import Details
+from undula.tasks.classify.blocks import Details
 from undula.tasks.classify.preparation import Preparation
 from undula_training.checkpoint import Checkpoint
 from undula_training.classifier import shapes

@@ -1,87 +1,121 @@
-"""Fits the bank's votes in closed form, and gives each recording the votes it would get if left out."""
+"""Solves for the votes in closed form, and gives each example the votes that it gets when its unit is left out."""
 
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from undula_training.classifier.bank import GROUPS
+from undula_training.classifier.filters import Features
 
-PENALTIES = torch.logspace(-2.5, 1, 8, dtype=torch.float64)
-SPECTRUM, LEVEL = GROUPS.index("spectrum"), GROUPS.index("level")
-# Weights to try for a group, and the share by which one must cut the error to be taken.
-TRIALS = [(LEVEL, (1.0, 10.0, 100.0), 0.1), (SPECTRUM, (0.25, 4.0, 16.0), 0.03)]
+PENALTIES = torch.logspace(-2.5, 1, 8).tolist()
+WEIGHTS = {"rate": 1.0, "timing": 0.5, "spectrum": 0.3, "outline": 0.0, "level": 0.0}
+# Other weights to try, and the share by which one must cut the left-out error to be taken.
+TRIALS = [("level", (1.0, 20.0), 0.1), ("spectrum", (2.0,), 0.03), ("outline", (0.5,), 0.02)]
+SURE = 0.1  # a left-out error; guessing between two classes has 0.5
 
 
 @dataclass(frozen=True)
 class Blend:
-    """How much each group of features counts, and the ridge penalty."""
+    """How much each kind of feature counts, and the ridge penalty."""
 
-    weights: tuple[float, ...]
+    weights: dict[str, float]
     penalty: float
-    error: float
+
+    def shares(self) -> list[float]:
+        return [self.weights[kind] / sum(self.weights.values()) for kind in Features._fields]
+
+
+class Tried(NamedTuple):
+    """On the examples left out."""
+
+    error: float  # mean squared
+    mistakes: int
+    blend: Blend
+
+
+_error = attrgetter("error")
 
 
 class Ridge:
-    """Ridge regression on groups of features, in its dual form."""
+    """Ridge regression on kinds of features, in its dual form. A constant in the kernel stands for an intercept."""
 
-    def __init__(self, groups: list[Tensor], targets: Tensor) -> None:
-        self.targets = targets.double()
-        self.means = [group.mean(0) for group in groups]
+    def __init__(self, features: Features, targets: Tensor) -> None:
+        self.targets, self.means = targets.double(), [kind.mean(0) for kind in features]
         self.scales, self.features = [], []
-        for group, mean in zip(groups, self.means, strict=True):
-            spread = group.std(0, correction=0)
-            scale = (
-                1 / (spread + 0.1 * spread.mean() + 0.01 * spread.mean().clamp(min=0.1)) / len(mean) ** 0.5
-            )
-            self.scales.append(scale)
-            self.features.append((group - mean) * scale)
-        self.grams = [features @ features.T for features in self.features]
+        for kind, mean in zip(features, self.means, strict=True):
+            centred = kind - mean
+            spread = centred.square().mean(0).sqrt()
+            # The floor keeps features that hardly vary from being blown up.
+            floor = 0.1 * spread.mean() + 0.01 * spread.mean().clamp(min=0.1)
+            self.scales.append(1 / ((spread + floor) * len(mean) ** 0.5))
+            self.features.append(centred.mul_(self.scales[-1]))
+        self.grams = [kind @ kind.T for kind in self.features]
 
-    def _kernel(self, group: int, weights: tuple[float, ...]) -> Tensor:
-        # The constant stands for an intercept.
-        kernel: Tensor = self.grams[group].double() * (weights[group] / sum(weights)) + 1 / len(weights)
+    def _kernel(self, blend: Blend) -> Tensor:
+        kernel = torch.ones_like(self.grams[0], dtype=torch.float64)
+        for gram, share in zip(self.grams, blend.shares(), strict=True):
+            kernel.add_(gram, alpha=share)
         return kernel
 
-    def _total(self, weights: tuple[float, ...]) -> Tensor:
-        total = self._kernel(0, weights)
-        for group in range(1, len(weights)):
-            total += self._kernel(group, weights)
-        return total
+    def _regularised(self, blend: Blend) -> Tensor:
+        kernel = self._kernel(blend)
+        kernel.diagonal().add_(blend.penalty)
+        return torch.linalg.cholesky(kernel)  # type: ignore[no-any-return]
 
-    def _tried(self, weights: tuple[float, ...]) -> Blend:
-        values, vectors = torch.linalg.eigh(self._total(weights))
-        projected, errors = vectors.T @ self.targets, []
+    def _tried(self, weights: dict[str, float], units: list[Tensor]) -> Tried:
+        """With A = (K + λI)⁻¹, the residuals of a unit u that is left out are A[u, u]⁻¹ (A Y)[u]."""
+        values, vectors = torch.linalg.eigh(self._kernel(Blend(weights, 0)).float())
+        targets, parts, tried = self.targets.float(), [vectors[rows] for rows in units], []
+        projected, residuals = vectors.T @ targets, torch.empty_like(targets)
         for penalty in PENALTIES:
-            shrink = 1 / (values + penalty)
-            left_out = vectors @ (projected * shrink[:, None]) / (vectors.square() @ shrink)[:, None]
-            errors.append(left_out.square().sum(1).mean().item())
-        return Blend(weights, PENALTIES[errors.index(min(errors))].item(), min(errors))
+            shrink = 1 / (values.clamp(min=0) + penalty)
+            dual = vectors @ (projected * shrink[:, None])
+            for part, rows in zip(parts, units, strict=True):
+                residuals[rows] = torch.linalg.solve((part * shrink) @ part.mT, dual[rows])
+            mistakes = int(((targets - residuals).argmax(1) != targets.argmax(1)).sum())
+            tried.append(Tried(float(residuals.square().sum(1).mean()), mistakes, Blend(weights, penalty)))
+        return min(tried, key=_error)
 
-    def choose(self) -> Blend:
-        """By leave-one-out error. Amplitude and offset count only where they clearly help."""
-        best = self._tried(tuple(float(group != LEVEL) for group in range(len(GROUPS))))
-        for group, values, gain in TRIALS:
-            tried = (
-                self._tried((*best.weights[:group], value, *best.weights[group + 1 :])) for value in values
-            )
-            rival = min(tried, key=lambda blend: blend.error)
-            if rival.error < (1 - gain) * best.error - 1e-3:
-                best = rival
-        return best
+    def choose(self, units: Tensor) -> Blend:
+        """By left-out error. Where the usual blend is sure and right, another could only learn a recording's quirks."""
+        members = _by_size(units)
+        best = self._tried(WEIGHTS, members)
+        for kind, weights, gain in TRIALS:
+            if best.mistakes or best.error > SURE:
+                rival = min(
+                    (self._tried(best.blend.weights | {kind: w}, members) for w in weights), key=_error
+                )
+                clear = kind != "level" or rival.mistakes < best.mistakes or not best.mistakes
+                best = rival if clear and rival.error < (1 - gain) * best.error else best
+        return best.blend
 
-    def solve(self, blend: Blend) -> tuple[list[tuple[Tensor, Tensor]], Tensor]:
-        """Each group's weight and bias on its raw features; and [recordings, groups, classes] left-out votes."""
-        total = self._total(blend.weights)
-        total.diagonal().add_(blend.penalty)
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(total))
-        dual = inverse @ self.targets
-        maps, votes = [], []
-        for group, features in enumerate(self.features):
-            weight = (
-                dual.T.float() @ features * self.scales[group] * (blend.weights[group] / sum(blend.weights))
-            )
-            maps.append((weight, dual.sum(0).float() / len(GROUPS) - weight @ self.means[group]))
-            kernel = self._kernel(group, blend.weights)
-            votes.append(kernel @ dual - ((kernel * inverse).sum(1) / inverse.diagonal())[:, None] * dual)
-        return maps, torch.stack(votes, dim=1).float()
+    def left_out(self, blend: Blend, units: Tensor) -> Tensor:
+        """[examples, kinds, classes]: each example's votes from the solution without its unit."""
+        inverse = torch.cholesky_inverse(self._regularised(blend))
+        dual, shares = inverse @ self.targets, blend.shares()
+        votes = torch.empty(len(dual), len(shares), dual.shape[1], dtype=torch.float64)
+        for rows in _by_size(units):
+            across = inverse[rows]
+            residuals = torch.linalg.solve(inverse[rows[..., None], rows[:, None]], dual[rows])
+            for kind, (gram, share) in enumerate(zip(self.grams, shares, strict=True)):
+                kernel = gram[rows].double() * share + 1 / len(shares)
+                votes[rows, kind] = kernel @ dual - kernel @ across.mT @ residuals
+        return votes.float()
+
+    def solve(self, blend: Blend) -> list[tuple[Tensor, Tensor]]:
+        """Each kind's weight and bias, on its raw features."""
+        dual = torch.cholesky_solve(self.targets, self._regularised(blend)).float()
+        maps = []
+        for kind, share in enumerate(blend.shares()):
+            weight = dual.T @ self.features[kind] * (self.scales[kind] * share)
+            maps.append((weight, dual.sum(0) / len(self.features) - weight @ self.means[kind]))
+        return maps
+
+
+def _by_size(units: Tensor) -> list[Tensor]:
+    """For each size of unit, [units, size] rows: those can be solved for together."""
+    _, unit, sizes = units.unique(return_inverse=True, return_counts=True)
+    order = unit.argsort(stable=True)
+    return [order[sizes[unit[order]] == size].reshape(-1, size) for size in sizes.unique().tolist()]

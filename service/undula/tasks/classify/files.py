@@ -1,28 +1,106 @@
-"""A user's file as one model's signals."""
+"""A user's file through one model."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING
-
-from pydantic import PositiveFloat
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from undula import readers
-from undula.core.options import Options
-from undula.readers.sources import Uploaded
+from undula.core.errors import UndulaError
+from undula.core.work import Work
+from undula.tasks.classify.arrays import check_numbers
+from undula.tasks.classify.blocks import Details, SignalOptions
+from undula.tasks.classify.results import Classification, FileResults, SignalClassification, SignalFailure
+from undula.tasks.classify.timeline import Timeline
 
 if TYPE_CHECKING:
     from undula.tasks.classify.model import Classifier
 
 
-class _Rate(Options):
-    sample_rate: PositiveFloat | None = None
+def split_options(options: Mapping[str, str]) -> tuple[SignalOptions, readers.ReadOptions]:
+    reading = {name.replace("-", "_"): text for name, text in options.items()}
+    asked = SignalOptions.of({name: reading.pop(name, None) for name in SignalOptions.model_fields})
+    return asked, readers.from_query(reading)
 
 
-def read_for(model: "Classifier", file: Uploaded, options: Mapping[str, str]) -> "list[readers.Signal]":
-    """`options` are those for reading files, and `sample_rate`, which overrides the file's."""
-    reading = dict(options)
-    rate = _Rate.of({"sample_rate": reading.pop("sample_rate", None)}).sample_rate
-    signals = readers.read_signals(
-        file, readers.from_query(reading), readers.Channels(model.preparation.channels)
+def channels_of(details: Details) -> "readers.Channels":
+    return readers.Channels(details.preparation.channels, details.channel_names, details.units)
+
+
+def classifying_signals(
+    model: "Classifier", signals: "readers.Signals", asked: SignalOptions
+) -> Work[FileResults]:
+    blocks = (
+        model.door.admit(signal.values, _where(signal), asked, signal.sample_rate) for signal in signals
     )
-    return [replace(signal, sample_rate=rate) for signal in signals] if rate else signals
+    outcomes = yield from model.classifying(blocks)
+    return _results(model, signals, asked, outcomes, [signal.values.shape[-1] for signal in signals])
+
+
+def classify_path(
+    model: "Classifier", path: str | os.PathLike[str], asked: SignalOptions, options: readers.ReadOptions
+) -> FileResults:
+    """A windowed model takes a file of any length, a stretch at a time."""
+    channels = channels_of(model.details)
+    if not model.details.window:
+        return model.finish(
+            classifying_signals(model, readers.read_signals(Path(path), options, channels), asked)
+        )
+    timelines: dict[int, Timeline | UndulaError] = {}
+    for signals in readers.read_pieces(Path(path), options, channels):
+        for at, signal in enumerate(signals):
+            try:
+                if at not in timelines:
+                    framing = model.door.framing(asked.sample_rate or signal.sample_rate, _where(signal))
+                    timelines[at] = Timeline(framing, asked.novelty_limit)
+                if isinstance(timeline := timelines[at], Timeline):
+                    check_numbers(signal.values[None], _where(signal), timeline.samples)
+                    take: Any = timeline.take
+                    model.finish(
+                        model.each(model.in_blocks(timeline.cut(signal.values), timeline.limit), take)
+                    )
+            except UndulaError as error:
+                timelines[at] = error
+    outcomes = [_ended(model, timelines[at], signal) for at, signal in enumerate(signals)]
+    lengths = (
+        getattr(timelines[at], "samples", signal.values.shape[-1]) for at, signal in enumerate(signals)
+    )
+    return _results(model, signals, asked, outcomes, lengths)
+
+
+def _ended(
+    model: "Classifier", timeline: Timeline | UndulaError, signal: "readers.Signal"
+) -> Classification | UndulaError:
+    if isinstance(timeline, UndulaError):
+        return timeline
+    try:
+        model.door.check_span(timeline.samples, timeline.framing, _where(signal))
+    except UndulaError as error:
+        return error
+    return model.answers(timeline.verdict())[0]
+
+
+def _results(
+    model: "Classifier",
+    signals: "readers.Signals",
+    asked: SignalOptions,
+    outcomes: list[Classification | UndulaError],
+    lengths: Iterable[Any],
+) -> FileResults:
+    results: list[SignalClassification | SignalFailure] = []
+    for signal, outcome, samples in zip(signals, outcomes, lengths, strict=True):
+        about: Any = {
+            "name": signal.name,
+            "samples": samples,
+            "sample_rate": asked.sample_rate or signal.sample_rate,
+        }
+        results.append(
+            SignalFailure.of(outcome, **about)
+            if isinstance(outcome, UndulaError)
+            else SignalClassification(**vars(outcome), **about)
+        )
+    return FileResults(**model.identity, read=signals.account, results=results)
+
+
+def _where(signal: "readers.Signal") -> str:
+    return f"signal {signal.name!r}"

@@ -1,54 +1,35 @@
 """Labels waveforms, or declines to."""
 
+import functools
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from undula.core.bundle import Bundle, Stored
+from undula.core.bundle import Bundle
 from undula.core.devices import Device
-from undula.core.errors import Invalid, TooLarge, UndulaError, option
+from undula.core.errors import UndulaError
 from undula.core.limits import Limits
 from undula.core.model import Measure, Model
 from undula.core.options import as_text
-from undula.core.results import received
 from undula.core.work import Work
-from undula.readers.sources import UNLIMITED, Uploaded, read_bytes
+from undula.tasks.classify import files
 from undula.tasks.classify.arrays import as_stacks, as_waveform
-from undula.tasks.classify.files import read_for
-from undula.tasks.classify.preparation import Preparation, Waveforms, decimate
-from undula.tasks.classify.results import Classification, SignalFailure
+from undula.tasks.classify.blocks import Block, Details, Door, SignalOptions, Verdicts
+from undula.tasks.classify.preparation import decimate
+from undula.tasks.classify.results import Classification, SignalClassification
+from undula.tasks.classify.stream import Stream
+from undula.tasks.classify.timeline import Timeline
 
-if TYPE_CHECKING:
-    from undula.readers import Signal
+LABELS = Measure("labels", "Waveforms and windows given each label", ("label",))
+NULL_LABELS = Measure("null_labels", "Waveforms and windows given no label")
+NOVELTY = Measure("novelty", "Of each waveform and window", buckets=(0.25, 0.5, 0.7, 0.85, 1, 1.25, 2, 5))
+UNJUDGED = 1e6  # the novelty of what a graph has no number for, as format 1's have none for a flat signal
 
-NULL_LABELS = Measure("null_labels", "Waveforms given no label")
-LARGEST = np.float64(np.finfo(np.float32).max)
-RATE_TOLERANCE = 0.005
-
-
-class Details(Stored):
-    labels: list[str]
-    preparation: Preparation
-    rows: int  # waveforms in one run of the graph on a CPU: more would fall out of its cache
-
-
-@dataclass(slots=True)
-class Block:
-    """Checked waveforms of one shape."""
-
-    values: NDArray[np.floating]  # [count, channels, samples]
-    samples: int  # at the model's sample rate
-
-
-@dataclass(slots=True)
-class Verdicts:
-    probabilities: NDArray[np.float32]  # [count, labels]
-    labels: list[str | None]
+Take = Callable[[Verdicts | UndulaError], object]
 
 
 class Classifier(Model[Block, Verdicts]):
@@ -56,135 +37,113 @@ class Classifier(Model[Block, Verdicts]):
 
     def __init__(self, bundle: Bundle, device: Device, limits: Limits) -> None:
         super().__init__(bundle, device, limits)
-        details = bundle.details(Details)
+        self.details = details = bundle.details(Details)
         self.labels, self.preparation, self.rows = details.labels, details.preparation, details.rows
+        self.door = Door(self.name, details, limits)
 
-    def classify(self, waveform: ArrayLike, *, sample_rate: float | None = None) -> Classification:
-        """One waveform: [samples], or [channels, samples]."""
-        return self.finish(
-            self.classifying_one(self.check(as_waveform(waveform)[None], "waveform", sample_rate))
-        )
+    def classify(
+        self, waveform: ArrayLike, *, sample_rate: float | None = None, novelty_limit: float | None = None
+    ) -> Classification:
+        """One waveform: [samples], [channels, samples], or a data frame with a column for each channel."""
+        values = as_waveform(waveform, names=self.channel_names)
+        block = self.door.check(values[None], "waveform", _asked(sample_rate, novelty_limit))
+        return self.finish(self.classifying_one(block))
 
     def classify_many(
-        self, waveforms: Iterable[ArrayLike], *, sample_rate: float | None = None
+        self,
+        waveforms: Iterable[ArrayLike],
+        *,
+        sample_rate: float | None = None,
+        novelty_limit: float | None = None,
     ) -> list[Classification | UndulaError]:
         """A bad waveform's error stands in its place, and is not raised."""
-        return self.finish(self.classifying(self.blocks(as_stacks(waveforms), sample_rate)))
+        stacks = as_stacks(waveforms, self.channel_names)
+        return self.finish(self.classifying(self.door.blocks(stacks, _asked(sample_rate, novelty_limit))))
 
     def classify_file(
         self, path: str | os.PathLike[str], **options: object
-    ) -> list[Classification | UndulaError]:
-        """`options` are `sample_rate` and those for reading files, such as `columns="CH1"`."""
-        file = Uploaded(os.fspath(path), read_bytes(os.fspath(path)), UNLIMITED)
-        return received(list(self.finish(self.classifying_signals(read_for(self, file, as_text(options))))))
+    ) -> list[SignalClassification | UndulaError]:
+        """`options` are `sample_rate`, `novelty_limit` and those for reading files, such as `columns="CH1"`."""
+        return files.classify_path(self, path, *files.split_options(as_text(options))).listed()
+
+    def stream(self, *, sample_rate: float | None = None, novelty_limit: float | None = None) -> Stream:
+        """A live session, with a model that was trained on windows."""
+        return Stream(self, _asked(sample_rate, novelty_limit))
+
+    def channel_names(self) -> tuple[str, ...]:
+        return self.details.channel_names
 
     def describe(self) -> dict[str, Any]:
-        preparation = self.preparation
+        preparation, details = self.preparation, self.details
         return {
             "labels": self.labels,
             "channels": preparation.channels,
-            "length": preparation.length if preparation.lengths == "exact" else None,
+            "channel_names": list(details.channel_names),
+            "units": list(details.units),
+            "length": preparation.length if preparation.lengths == "exact" and not details.hop else None,
             "sample_rate": preparation.sample_rate,
+            "window": details.window,
+            "hop": details.window and details.hop,
         }
 
-    def check(self, values: NDArray[Any], where: str, sample_rate: float | None = None) -> Block:
-        """Admits [count, channels, samples]. In an error they are `where`."""
-        _, channels, samples = values.shape
-        preparation, least, most = self.preparation, self.limits.min_samples, self.limits.max_samples
-        if channels != preparation.channels:
-            raise Invalid(
-                f"{where} has {channels} channels; {self.name!r} takes {preparation.channels}", "channels"
-            )
-        if samples > most:
-            raise TooLarge(f"{where} has {samples:,} samples; the limit is {most:,}", "too_long")
-        kept = self._at_own_rate(samples, sample_rate, where)
-        counted = f"{samples} samples" + ("" if kept == samples else f" ({kept} at the model's sample rate)")
-        if kept < least:
-            raise Invalid(f"{where} has {counted}; expected at least {least}", "too_short")
-        if preparation.lengths == "exact" and kept != preparation.length:
-            raise Invalid(
-                f"{where} has {counted}; {self.name!r} takes exactly {preparation.length}", "length"
-            )
-        # The sum of squares is the quicker test, and nearly always enough.
-        if values.dtype.kind == "f" and not (
-            np.vdot(values, values) <= LARGEST or np.abs(values).max() <= LARGEST
-        ):
-            row, channel, sample = np.argwhere(~(np.abs(values) <= LARGEST))[0]
-            where += f"[{channel}]" if channels > 1 else ""
-            message = f"{where}[{sample}] is {values[row, channel, sample]}; expected a finite number within ±3.4e38"
-            raise Invalid(message, "not_a_number")
-        return Block(values, kept)
-
-    def _at_own_rate(self, samples: int, rate: float | None, where: str) -> int:
-        if rate is not None and not 0 < rate < np.inf:
-            raise Invalid(f"{option('sample_rate')} is {rate}; expected a number above 0")
-        own = self.preparation.sample_rate
-        if own is None or rate is None or abs(rate / own - 1) <= RATE_TOLERANCE:
-            return samples
-        if rate < own:
-            message = f"{where} is sampled at {rate:g} Hz; {self.name!r} needs {own:g} Hz or more"
-            raise Invalid(message, "sample_rate")
-        return round(samples * own / rate)
-
-    def blocks(
-        self, stacks: Iterable[NDArray[Any] | UndulaError], sample_rate: float | None, first: int = 0
-    ) -> Iterator[Block | UndulaError]:
-        """Checks `waveforms` that come as [count, channels, samples] arrays. A bad one has an error to itself."""
-        for stack in stacks:
-            if isinstance(stack, UndulaError):
-                yield stack
-                first += 1
-                continue
-            step = max(min(4 * self.rows, 2**16 // max(stack[:1].size, 1)), 1)
-            for start in range(0, len(stack), step):
-                try:
-                    yield self.check(stack[start : start + step], "waveforms", sample_rate)
-                except UndulaError:
-                    for index, values in enumerate(stack[start : start + step], first + start):
-                        yield self._checked(values, f"waveforms[{index}]", sample_rate)
-            first += len(stack)
-
-    def _checked(self, values: NDArray[Any], where: str, sample_rate: float | None) -> Block | UndulaError:
-        try:
-            return self.check(values[None], where, sample_rate)
-        except UndulaError as error:
-            return error
-
     def classifying_one(self, block: Block) -> Work[Classification]:
+        if block.framing:
+            found: list[Any] = []
+            yield from self.judging([block], found.append)
+            return self.answers(found[0])[0]
         (verdicts,) = yield [block]
         return self.answers(verdicts)[0]
 
     def classifying(self, blocks: Iterable[Block | UndulaError]) -> Work[list[Classification | UndulaError]]:
         results: list[Classification | UndulaError] = []
-        yield from self.each(
-            blocks,
-            lambda outcome: results.extend(
-                [outcome] if isinstance(outcome, UndulaError) else self.answers(outcome)
-            ),
-        )
+
+        def take(outcome: Verdicts | UndulaError) -> None:
+            results.extend([outcome] if isinstance(outcome, UndulaError) else self.answers(outcome))
+
+        yield from self.judging(blocks, take)
         return results
 
-    def classifying_signals(self, signals: "list[Signal]") -> Work[list[Classification | SignalFailure]]:
-        blocks = (
-            self._checked(signal.values, f"signal {signal.name!r}", signal.sample_rate) for signal in signals
-        )
-        results: list[Classification | SignalFailure] = []
-        for signal, result in zip(signals, (yield from self.classifying(blocks)), strict=True):
-            about = {"name": signal.name, "samples": signal.values.shape[-1]}
-            results.append(
-                SignalFailure.of(result, **about)
-                if isinstance(result, UndulaError)
-                else result.model_copy(update=about)
-            )
-        return results
+    def judging(self, blocks: Iterable[Block | UndulaError], take: Take) -> Work[None]:
+        """Like `each`, but a waveform that is cut into windows has one verdict, with its segments."""
+        takers: deque[Callable[[Any], object]] = deque()
+
+        def end(timeline: Timeline, verdicts: Verdicts) -> None:
+            timeline.take(verdicts)
+            take(timeline.verdict())
+
+        def parts() -> Iterator[Block | UndulaError]:
+            for block in blocks:
+                if isinstance(block, UndulaError) or not block.framing:
+                    takers.append(take)
+                    yield block
+                    continue
+                for values in block.values:
+                    timeline = Timeline(block.framing, block.limit)
+                    cut = list(self.in_blocks(timeline.cut(values), block.limit))
+                    takers.extend([*[timeline.take] * (len(cut) - 1), functools.partial(end, timeline)])
+                    yield from cut
+
+        return self.each(parts(), lambda outcome: takers.popleft()(outcome))
+
+    def in_blocks(self, windows: NDArray[Any], limit: float) -> Iterator[Block]:
+        step, length = self.door.step(windows), self.preparation.length
+        return (Block(windows[at : at + step], length, limit) for at in range(0, len(windows), step))
 
     def answers(self, verdicts: Verdicts) -> list[Classification]:
-        name, version, labels = self.name, self.version, self.labels
+        name, version, labels, segments = self.name, self.version, self.labels, verdicts.segments
+        rows = zip(verdicts.labels, verdicts.probabilities.tolist(), verdicts.novelty, strict=True)
         return [
-            Classification(
-                model=name, version=version, label=label, probabilities=dict(zip(labels, row, strict=True))
+            _classification(
+                {
+                    "model": name,
+                    "version": version,
+                    "label": label,
+                    "probabilities": dict(zip(labels, row, strict=True)),
+                    "novelty": novelty,
+                    "segments": segments,
+                }
             )
-            for label, row in zip(verdicts.labels, verdicts.probabilities.tolist(), strict=True)
+            for label, row, novelty in rows
         ]
 
     def cost(self, item: Block) -> float:
@@ -201,37 +160,58 @@ class Classifier(Model[Block, Verdicts]):
         alike: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         for index, item in enumerate(items):
             alike[item.values.shape[-1], item.samples].append(index)
-        prepared = [
-            self.preparation.apply(decimate(_join([items[index].values for index in indices]), samples))
-            for (_, samples), indices in alike.items()
-        ]
-        if len(prepared) > 1 and self.preparation.lengths != "any":
-            prepared = [np.concatenate(prepared)]
-        probabilities, labels = self._infer(prepared)
-        results, start = {}, 0
+        probabilities, novelty = self._infer(
+            [
+                (_join([items[index].values for index in indices]), samples)
+                for (_, samples), indices in alike.items()
+            ]
+        )
+        best, known = probabilities.argmax(1).tolist(), self.labels
+        results, given, start = {}, list[str | None](), 0
         for indices in alike.values():
             for index in indices:
-                end = start + len(items[index].values)
-                results[index], start = Verdicts(probabilities[start:end], labels[start:end]), end
+                end, limit = start + len(items[index].values), items[index].limit
+                labels = [known[best[at]] if novelty[at] < limit else None for at in range(start, end)]
+                results[index], start = Verdicts(probabilities[start:end], labels, novelty[start:end]), end
+                given += labels
+        for label, times in Counter(given).items() if len(given) > 1 else [(given[0], 1)]:
+            if label is None:
+                self.observer.count(NULL_LABELS, times)
+            else:
+                self.observer.count(LABELS, times, label)
+        self.observer.observe(NOVELTY, novelty)
         return [results[index] for index in range(len(items))]
 
-    def _infer(self, prepared: list[NDArray[np.float32]]) -> tuple[NDArray[np.float32], list[str | None]]:
+    def _infer(self, stacks: list[tuple[NDArray[Any], int]]) -> tuple[NDArray[np.float32], list[float]]:
         rows = self.rows if self.device.name == "cpu" else 32 * self.rows
-        runs = [
-            self.runtime.run({"waveforms": x[i : i + rows]}) for x in prepared for i in range(0, len(x), rows)
+        prepared = [
+            self.preparation.apply(decimate(x[at : at + rows], samples))
+            for x, samples in stacks
+            for at in range(0, len(x), rows)
         ]
-        outputs = (
-            runs[0]
-            if len(runs) == 1
-            else {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
-        )
-        probabilities, novelty = outputs["probabilities"], outputs["novelty"]
-        choices = zip(probabilities.argmax(1).tolist(), novelty.tolist(), strict=True)
-        labels = [self.labels[best] if strangeness < 1 else None for best, strangeness in choices]
-        if nulls := labels.count(None):
-            self.observer.count(NULL_LABELS, nulls)
-        return probabilities, labels
+        if len(stacks) > 1 and self.preparation.lengths != "any":
+            joined = np.concatenate(prepared)
+            prepared = [joined[at : at + rows] for at in range(0, len(joined), rows)]
+        runs = [self.runtime.run({"waveforms": x}) for x in prepared]
+        probabilities, novelty = (_join([run[name] for run in runs]) for name in ("probabilities", "novelty"))
+        if not sum(listed := novelty.tolist()) < np.inf:
+            unjudged = ~np.isfinite(novelty)
+            probabilities[unjudged], novelty[unjudged] = 1 / len(self.labels), UNJUDGED
+            listed = novelty.tolist()
+        return probabilities, listed
 
 
-def _join(blocks: list[NDArray[np.floating]]) -> Waveforms:
-    return np.concatenate(blocks, dtype=np.float64) if len(blocks) > 1 else np.asarray(blocks[0], np.float64)
+_classification: Callable[[dict[str, Any]], Classification] = (
+    Classification.__pydantic_validator__.validate_python
+)
+_USUAL = SignalOptions()
+
+
+def _asked(sample_rate: float | None, novelty_limit: float | None) -> SignalOptions:
+    if sample_rate is None and novelty_limit is None:
+        return _USUAL
+    return SignalOptions.of({"sample_rate": sample_rate, "novelty_limit": novelty_limit})
+
+
+def _join(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]

@@ -94,6 +94,7 @@ def decimate(x: Waveforms, samples: int) -> Waveforms:
     """The same span of time in fewer samples, without the frequencies that no longer fit."""
     if samples == x.shape[-1]:
         return x
+    x = np.asarray(x, np.float64)
     # The transform treats x as periodic, so the line between its ends is taken out first.
     first, rise = x[..., :1], x[..., -1:] - x[..., :1]
     before, after = (np.arange(n) * (x.shape[-1] / n / (x.shape[-1] - 1)) for n in (x.shape[-1], samples))

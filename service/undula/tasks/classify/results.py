@@ -1,19 +1,79 @@
 """What a classifier answers."""
 
+from typing import Literal
+
 from pydantic import Field
 
-from undula.core.results import Answer, Failure, omitted
+from undula.core.errors import UndulaError
+from undula.core.results import Answer, Failure, Result, omitted, received
+
+
+class Segment(Result):
+    """A stretch of the caller's samples: one window, or all that a label lasted for."""
+
+    start: int
+    end: int = Field(description="Exclusive")
+    label: str | None
+    novelty: float
 
 
 class Classification(Answer):
-    label: str | None = Field(description="Null for a waveform that is like nothing the model was trained on")
-    probabilities: dict[str, float]
-    name: str | None = omitted()  # this and the next two are for a signal in a file
-    samples: int | None = omitted()
-    preview: list[list[float]] | None = omitted()
+    label: str | None = Field(
+        description="Null for a waveform like nothing the model was trained on, or one whose label changes"
+    )
+    probabilities: dict[str, float] = Field(description="Among the known labels: they say nothing of others")
+    novelty: float = Field(description="How unlike training the waveform is; from 1 on it gets no label")
+    segments: list[Segment] | None = omitted()  # from a model that cuts waveforms into windows
 
 
-class SignalFailure(Failure):
+class InFile(Result):
     name: str
     samples: int
+    sample_rate: float | None = omitted()
+    file: str | None = omitted()  # on the command line
     preview: list[list[float]] | None = omitted()
+
+
+class SignalClassification(InFile, Classification):
+    read: str = Field(default="", exclude=True)  # the file's, for a caller who gets only a list
+
+
+class SignalFailure(InFile, Failure):
+    pass
+
+
+class FileResults(Answer):
+    """An answer or an error for each signal in a file."""
+
+    read: str = Field(description="What was taken from the file: the time column, the rate and the signals")
+    results: list[SignalClassification | SignalFailure]
+
+    def listed(self) -> list[SignalClassification | UndulaError]:
+        return received([result.model_copy(update={"read": self.read}) for result in self.results])
+
+
+class Ready(Answer):
+    type: Literal["ready"] = "ready"
+    labels: list[str]
+    channels: int
+    channel_names: list[str]
+    sample_rate: float | None
+    window: int = Field(description="This and `hop` count the caller's samples")
+    hop: int
+    novelty_limit: float
+
+
+class Windows(Result):
+    """A session's reply to samples."""
+
+    type: Literal["windows"] = "windows"
+    windows: list[Segment] = Field(description="Each that these samples completed")
+    label: str | None = Field(description="The one that has lasted")
+    changed: bool = Field(description="Whether these samples changed `label`")
+    step: int = Field(description="How many samples the session has had")
+
+
+class Resumed(Result):
+    type: Literal["resumed"] = "resumed"
+    step: int
+    label: str | None
