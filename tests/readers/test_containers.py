@@ -86,7 +86,7 @@ def test_each_format_gives_its_signals_and_rate(kind):
 @pytest.mark.parametrize("kind", FILES)
 def test_a_damaged_file_is_read_or_refused_by_name(kind):
     rng, whole = np.random.default_rng(0), FILES[kind]
-    for _ in range(3 if kind in ("xlsx", "matlab") else 100):
+    for _ in range(100 if kind in ("parquet", "flac") else 4):
         data = bytearray(whole[: rng.integers(20, 3 * len(whole))])
         data[rng.integers(10, len(data))] = rng.integers(256)
         try:

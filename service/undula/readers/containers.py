@@ -100,15 +100,10 @@ def read_edf(data: bytes, options: ReadOptions, limit: int) -> Table:
             raise Unreadable("the EDF file holds only annotations, and no signals")
         if not edf.is_continuous:
             raise Unreadable("the EDF+ recording has interruptions; save each stretch on its own")
+        check_size(sum(len(signal.digital) for signal in edf.signals), 1, limit)
         channels = [
-            _Channel(
-                signal.label,
-                len(signal.digital),
-                signal.sampling_frequency,
-                signal.physical_dimension,
-                signal.data,
-            )
-            for signal in edf.signals
+            _Channel(s.label, len(s.digital), s.sampling_frequency, s.physical_dimension, s.data)
+            for s in edf.signals
         ]
         return _aligned(channels, options, limit)
 

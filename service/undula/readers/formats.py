@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import IO
 
@@ -25,10 +26,9 @@ _STREAMED = {
     rb"\x93NUMPY": binary.read_npy,
     rb"PAR1\x15": frames.read_parquet,
 }
-_SHEET, _MATLAB = rb"PK\x03\x04|\xd0\xcf\x11\xe0", rb"MATLAB \d\.\d MAT-file"
 _WHOLE = {
-    _SHEET: containers.read_sheet,
-    _MATLAB: containers.read_matlab,
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": containers.read_sheet,
+    rb"MATLAB \d\.\d MAT-file": containers.read_matlab,
     rb"(0 {7}|\xffBIOSEMI)[^\n]{160}\d\d\.\d\d\.": containers.read_edf,
     rb"TDSm": containers.read_tdms,
 }
@@ -91,9 +91,8 @@ def _parts(source: Source, options: ReadOptions) -> Iterator[Content]:
             if _starts(head, magic):
                 if isinstance(source, Uploaded) and source.hurried:
                     raise TooLarge("this format takes time to read at any size")
-                guarded = limit < UNLIMITED and magic in (_SHEET, _MATLAB)
-                data = stream.read()
-                content = isolated(reader, data, options, limit) if guarded else reader(data, options, limit)
+                run = partial(isolated, reader) if limit < UNLIMITED else reader
+                content = run(stream.read(), options, limit)
                 if isinstance(content, bytes):
                     yield from _text(
                         io.BytesIO(content), "", replace(options, separator="tab", encoding=None), limit

@@ -79,7 +79,8 @@ def even_grid(times: Floats, cuts: Flags, plan: Plan) -> Grid:
         return rounded
     if np.mean(steps == 0) > 0.1:
         steps = _spread(steps, cuts)
-        usual = usual_step(steps)
+        if not (usual := usual_step(steps)):
+            raise UnevenTime(1, 0.0)
     longest = plan.longest_gap
     longest = min(max(len(times) // 20, 3), LONGEST_GAP) if longest is None else longest
     counts = np.maximum(np.rint(steps / usual), 0)

@@ -1,7 +1,7 @@
 """Run a reader in a process of its own.
 
-The libraries for spreadsheets and MATLAB files allocate whatever a file claims, and a damaged file can crash
-them. An upload must do neither to the server.
+The libraries for spreadsheets, MATLAB, EDF and TDMS allocate whatever a file claims, and a damaged file can
+crash some of them. An upload must do neither to the server.
 """
 
 import os
