@@ -54,14 +54,17 @@ def test_a_bridge_stays_within_the_limit():
         ((ROWS + 3) // 10, 10),
         (np.round(ROWS / 1.5), 1.5),
         ([f"{time:.3g}" for time in ROWS + 500], 1),
+        ((ROWS + 100) // 400, 400),
+        (ROWS + np.random.default_rng(0).normal(0, 0.25, 1000), 1),
+        (np.maximum(ROWS, (ROWS // 100 * 100 + 4) * (ROWS > 99)), 1),
     ],
-    ids=["six digits", "whole seconds", "nearly a tick", "ticks that grow"],
+    ids=["six digits", "whole seconds", "nearly a tick", "ticks that grow", "two ticks", "jitter", "late"],
 )
 def test_rounded_times_leave_the_samples_as_they_are(times, rate):
     read = signals(log(ROWS, times))
     assert np.array_equal(values(read), [wave(ROWS)])
     assert read[0].sample_rate == pytest.approx(rate, rel=0.005)
-    assert "times are rounded" in read.account
+    assert "times are rounded or late" in read.account
 
 
 def test_rounded_times_still_show_a_gap():
@@ -116,7 +119,9 @@ def test_a_row_for_each_sensor_is_not_one_signal(sensors, each):
 
 
 @pytest.mark.parametrize(
-    "times", [np.random.default_rng(0).permutation(ROWS), ROWS * 0], ids=["shuffled", "stuck"]
+    "times",
+    [np.random.default_rng(0).permutation(ROWS), ROWS * 0, ROWS // 700],
+    ids=["shuffled", "stuck", "one tick"],
 )
 def test_times_in_no_order_are_refused(times):
     with pytest.raises(Invalid, match="time is uneven"):

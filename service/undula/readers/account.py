@@ -11,7 +11,7 @@ from undula.readers.table import Column, Signal, Table, listed
 from undula.readers.units import split_unit
 
 _GRIDS = {
-    "rounded": "times are rounded, so the rows are taken as even",
+    "rounded": "times are rounded or late, so the rows are taken as even",
     "varying": "the step varies, so the rows are interpolated to an even grid",
     "edges": "a row for each edge, so the levels are held on an even grid",
 }

@@ -79,7 +79,7 @@ def even_grid(times: Floats, cuts: Flags, plan: Plan) -> Grid:
         return rounded
     if np.mean(steps == 0) > 0.1:
         steps = _spread(steps, cuts)
-        if not (usual := usual_step(steps)):
+        if not (usual := usual_step(steps)):  # No whole tick tells the step.
             raise UnevenTime(1, 0.0)
     longest = plan.longest_gap
     longest = min(max(len(times) // 20, 3), LONGEST_GAP) if longest is None else longest
@@ -117,17 +117,19 @@ def _drifts(lags: Floats, step: float) -> bool:
 
 
 def _rounded(times: Floats, steps: Floats, usual: float) -> Grid | None:
-    """Even rows whose times repeat, for want of digits, stay within one tick of a straight line."""
+    """Even rows whose times are rounded, or noted late, stay near a straight line: nearly all within a tick."""
     repeats = steps < 0.5 * usual
-    if repeats.sum() <= 2:
+    rows = np.flatnonzero(~repeats) + 1  # Those at which the clock ticks, whose times are the truest.
+    if repeats.sum() <= 2 or len(rows) < 2:
         return None
     ticks = steps[1:][repeats[:-1] & ~repeats[1:]]
     tick = max(float(np.median(ticks)), usual) if len(ticks) else usual
-    rows, elapsed = np.arange(len(times)) - (len(times) - 1) / 2, times - times[0]
-    step = float(rows @ elapsed / (rows @ rows))
-    if np.ptp(elapsed - step * rows) > 1.2 * tick:
+    elapsed, centred = times - times[0], rows - rows.mean()
+    step = float(centred @ elapsed[rows] / (centred @ centred))
+    least, low, high, most = np.quantile(elapsed - step * np.arange(len(times)), [0, 0.05, 0.95, 1])
+    if high - low > 1.1 * tick or most - least > tick + LONGEST_GAP * step:
         return None
-    return Grid(_simplest(step, tick / len(times) / 2), "rounded")
+    return Grid(_simplest(step, step / float(rows[-1] - rows[0])), "rounded")
 
 
 def _spread(steps: Floats, cuts: Flags) -> Floats:
@@ -135,7 +137,7 @@ def _spread(steps: Floats, cuts: Flags) -> Floats:
     ends = np.flatnonzero((steps != 0) | cuts)
     counts = np.diff(ends, prepend=-1)
     each = steps[ends] / counts
-    usual = usual_step(each[1:] if len(each) > 1 else each)
+    usual = usual_step(each[1:])
     tick = usual_step(steps)
     whole = (steps[ends] < 1.5 * tick) & ~cuts[ends] & (ends > ends[0])
     spread = np.full(len(steps), usual)

@@ -193,7 +193,9 @@ def _by_number(table: Table) -> dict[int, Column]:
 
 def _unevenness(moved: float, usual: float, clock: Column) -> str:
     problem, remedy = f"moving by {moved:.6g}", "sort the rows"
-    if moved > 0 and usual > 0:
+    if not usual:
+        return f"time is uneven, and moves too seldom to tell the step; {_ignore_time()}"
+    if moved > 0:
         problem = f"with a gap of {moved:.6g} where the usual step is {usual:.6g}"
         remedy = f"bridge it with {option('longest_gap')} {np.ceil(moved / usual):.0f}"
     if clock.kind == "unordered":
