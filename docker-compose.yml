@@ -22,6 +22,8 @@ services:
     ports: ["${UNDULA_PUBLISH:-127.0.0.1:8000}:8000"]
     environment:
       UNDULA_API_KEY: ${UNDULA_API_KEY:-}
+      UNDULA_ALLOWED_HOSTS: undula,${UNDULA_ALLOWED_HOSTS:-} # the first is how Prometheus names it
+      UNDULA_ALLOWED_ORIGINS: ${UNDULA_ALLOWED_ORIGINS:-}
       UNDULA_MODELS: ${UNDULA_MODELS:-} # /bundles serves what you have trained
       UNDULA_WORKERS: ${UNDULA_WORKERS:-}
     volumes: ["./bundles:/bundles:ro"]

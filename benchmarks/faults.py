@@ -31,7 +31,7 @@ FORECAST = json.dumps({"model": "duffing", "observations": [[1, 0.5]], "horizon"
 
 def raw(server, path, length, start=b""):
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=120)
-    connection.sendall(b"POST %s HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n" % (path, length))
+    connection.sendall(b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (path, length))
     connection.sendall(start)
     return connection
 

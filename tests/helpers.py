@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 UNDULA = [sys.executable, "-m", "undula"]
 
@@ -29,6 +30,17 @@ def modules_after(code):
     )
     assert done.returncode == 0, done.stderr
     return set(done.stdout.decode().split())
+
+
+def request(path, body=b"", headers=b"", length=None):
+    """The bytes of a POST."""
+    length = len(body) if length is None else length
+    return b"POST %s HTTP/1.1\r\nHost: localhost\r\n%sContent-Length: %d\r\n\r\n%s" % (
+        path,
+        headers,
+        length,
+        body,
+    )
 
 
 def free_port():
@@ -76,13 +88,24 @@ class Server:
     def _answers(self):
         assert self.process.poll() is None, self.log()
         with contextlib.suppress(httpx.TransportError):
-            return self.http.get(self._probe).status_code == 200
+            return self.http.get(self._probe, timeout=5).status_code == 200
 
     def kill(self):
         """SIGKILL, to the workers too."""
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def connect(self, data=b""):
+        """A bare socket, on which `data` has been sent."""
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=60)
+        connection.sendall(data)
+        return connection
 
     def log(self):
         return self._log.read_text()

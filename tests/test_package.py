@@ -62,6 +62,10 @@ def test_a_bad_setting_is_named(name, value):
         Settings.from_environment({f"UNDULA_{name}": value})
 
 
+def test_the_variable_that_kubernetes_sets_for_a_service_named_undula_is_no_port():
+    assert Settings.from_environment({"UNDULA_PORT": "tcp://10.0.0.7:80"}).port == 8000
+
+
 def test_an_option_overrides_its_variable():
     done = undula(
         "serve", "--models", "from-option", env=os.environ | {"UNDULA_MODELS": "other"}, succeeds=False

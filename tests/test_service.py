@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -10,9 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import Histogram
-from prometheus_client.parser import text_string_to_metric_families
 
-from helpers import Server, wait_until
+from helpers import Server, request, wait_until
 from undula.api.metrics import Timings
 
 SINE = np.sin(np.linspace(0, 25, 200))
@@ -20,17 +18,9 @@ KEY = "s3cret/key"
 LONG_TEXT = "The tide turned before dawn. " * 70_000
 
 
-def metric(server, name, **labels):
-    families = text_string_to_metric_families(server.http.get("/metrics").text)
-    samples = [sample for family in families for sample in family.samples if sample.name == name]
-    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
-
-
 def begin(server, path, length, start=b""):
     """A request whose body has yet to arrive in full."""
-    connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
-    connection.sendall(b"POST %s HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (path, length, start))
-    return connection
+    return server.connect(request(path, start, length=length))
 
 
 def test_every_example_in_the_docs_works(server):
@@ -80,10 +70,10 @@ def test_a_failure_is_logged_under_its_request_id_without_the_payload(server):
 
 def test_a_caller_that_leaves_stops_costing_work(server):
     body = json.dumps({"text": LONG_TEXT}).encode()
-    before = metric(server, "undula_batch_size_count", model="english")
+    before = server.metric("undula_batch_size_count", model="english")
     with begin(server, b"/perplexity", len(body), body):
-        wait_until(lambda: metric(server, "undula_batch_size_count", model="english") > before)
-    wait_until(lambda: metric(server, "undula_requests_total", route="/perplexity", status="499"))
+        wait_until(lambda: server.metric("undula_batch_size_count", model="english") > before)
+    wait_until(lambda: server.metric("undula_requests_total", route="/perplexity", status="499"))
 
 
 def test_the_key_guards_all_but_health_checks_and_pages():
@@ -148,13 +138,13 @@ def test_a_full_queue_says_when_to_retry(small):
 
 def test_metrics_add_up_over_workers_and_a_killed_one_is_replaced():
     with Server("--workers", 2) as server:
-        wait_until(lambda: metric(server, "undula_model_loaded", model="waveforms", device="cpu") == 2)
+        wait_until(lambda: server.metric("undula_model_loaded", model="waveforms", device="cpu") == 2)
         for _ in range(30):
             httpx.post(f"{server.url}/classify", json={"waveform": [0] * 8}, trust_env=False, verify=False)
         server.send("/classify", model="<script>", waveform=SINE)
-        wait_until(lambda: metric(server, "undula_requests_total", route="/classify") == 31)
-        assert metric(server, "undula_null_labels_total", model="waveforms") == 30
-        assert metric(server, "undula_refusals_total", code="unknown_model") == 1
+        wait_until(lambda: server.metric("undula_requests_total", route="/classify") == 31)
+        assert server.metric("undula_null_labels_total", model="waveforms") == 30
+        assert server.metric("undula_refusals_total", code="unknown_model") == 1
         assert "script" not in server.http.get("/metrics").text
 
         server.http.headers["connection"] = "close"
@@ -165,13 +155,13 @@ def test_metrics_add_up_over_workers_and_a_killed_one_is_replaced():
         )
         assert server.post("/classify", waveform=SINE)["label"] == "sin"
         wait_until(lambda: server.log().count("ready on") == 3)
-        assert metric(server, "undula_model_loaded", model="waveforms") == 2
+        assert server.metric("undula_model_loaded", model="waveforms") == 2
 
 
 def test_stopping_answers_the_requests_under_way():
     with Server() as server, ThreadPoolExecutor(1) as pool:
         answer = pool.submit(server.post, "/perplexity", text=LONG_TEXT[:60_000])
-        wait_until(lambda: metric(server, "undula_batch_size_count", model="english"))
+        wait_until(lambda: server.metric("undula_batch_size_count", model="english"))
         server.process.terminate()
         assert answer.result()["token_count"] > 10_000
         server.process.wait(60)

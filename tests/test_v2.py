@@ -25,6 +25,10 @@ def test_health_and_metadata(client):
     assert not client.is_model_ready("nope") and not client.is_model_ready("english", "0")
     assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
     assert client.get_model_metadata("waveforms")["inputs"][0]["shape"] == [-1, 1, -1]
+    assert client.get_model_metadata("english")["platform"] == "onnx_onnxv1"
+    assert client.get_model_config("waveforms")["input"] == [
+        {"name": "waveforms", "data_type": "TYPE_FP32", "dims": [1, -1]}
+    ]
 
 
 @pytest.mark.parametrize("binary", [True, False])
@@ -48,6 +52,25 @@ def test_a_language_model_answers_as_it_does_over_rest(server, client, binary):
     expected = [result["log_likelihood"] for result in server.post("/perplexity", texts=TEXTS)["results"]]
     np.testing.assert_allclose(result.as_numpy("log_likelihood"), expected, atol=1e-3)
     assert result.as_numpy("perplexity") is None
+
+
+@pytest.mark.parametrize("coding", ["gzip", "deflate"])
+def test_the_client_may_compress(client, coding):
+    options = {"request_compression_algorithm": coding, "response_compression_algorithm": coding}
+    assert client.infer("waveforms", [tensor("waveforms", WAVES)], **options).as_numpy("label")[0] == b"sin"
+
+
+def test_every_example_in_the_docs_runs(server):
+    paths = server.http.get("/openapi.json").json()["paths"]
+    for path in (path for path in paths if "{" in path):
+        ((method, entry),) = paths[path].items()
+        url = path.format(**{parameter["name"]: parameter["example"] for parameter in entry["parameters"]})
+        (body,) = (
+            entry["requestBody"]["content"]["application/json"]["examples"].values()
+            if method == "post"
+            else [{}]
+        )
+        assert server.http.request(method, url, json=body.get("value")).status_code == 200
 
 
 def test_the_client_shows_the_cause_of_an_error(client):

@@ -40,6 +40,7 @@ BAD_WAVEFORMS = [
     ([SINE, SINE[:-1]], "[1] has 199 samples"),
     ([SINE, SINE], "has 2 channels"),
     ([*SINE[:9], math.nan], "[9] is NaN"),
+    ([math.nan] * 100_001, "[0] is NaN"),
     ([*SINE[:9], -math.inf], "[9] is -Infinity"),
     ([*SINE[:9], 1e39], "[9] is 1e+39"),
     ([*SINE[:9], 10**400], "[9] is 1000"),

@@ -2,26 +2,27 @@
 
 import asyncio
 import contextlib
-import gc
-import logging
-import sys
 from collections.abc import AsyncIterator
+from importlib.resources import files
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI
-from fastapi_offline import FastAPIOffline
+from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse
+from starlette.responses import FileResponse, JSONResponse, RedirectResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.config import STARTUP_FAILURE
 
 from undula.api import classify, forecast, openapi, perplexity, socket, status, v2
+from undula.api.call import Call
 from undula.api.endpoint import Endpoint
 from undula.api.routes import Route, SocketRoute
 from undula.api.service import Service
-from undula.core.errors import UndulaError, with_status
+from undula.core.errors import Forbidden, excerpt, with_status
 from undula.core.results import Failure
 from undula.serving.settings import Settings
 
@@ -29,12 +30,11 @@ _OFFERED = [route for module in (classify, perplexity, forecast, status, v2) for
 ROUTES = [route for route in _OFFERED if isinstance(route, Route)]
 SOCKETS = {route.path: route for route in _OFFERED if isinstance(route, SocketRoute)}
 CONSOLE = Path(__file__).with_name("console")
-log = logging.getLogger("undula")
 
 
-def create_app(settings: Settings) -> ASGIApp:
+def create_app(settings: Settings, spares: Path | None = None) -> ASGIApp:
     """Loads and warms up the models, so the app is ready as soon as it is reachable."""
-    service = Service(settings)
+    service = Service(settings, spares)
 
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -42,44 +42,62 @@ def create_app(settings: Settings) -> ASGIApp:
         yield
         watcher.cancel()
 
-    app = FastAPIOffline(title="Undula", redoc_url=None, lifespan=lifespan)
-    app.state.service = service
-    app.openapi = lambda: openapi.describe(ROUTES, service)  # type: ignore[method-assign]
+    app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=lifespan)
     app.add_exception_handler(HTTPException, _no_route)
-    endpoints = {(route.method, route.path): Endpoint(route, service) for route in ROUTES}
+    described = Route("GET", "/openapi.json", _description, public=True, aside=True)
+    endpoints = {(route.method, route.path): Endpoint(route, service) for route in (*ROUTES, described)}
     for (method, path), endpoint in endpoints.items():
         app.add_route(path, endpoint, [method])  # type: ignore[arg-type]
-    app.add_route("/", lambda request: FileResponse(CONSOLE / "index.html"))
-    app.mount("/console", StaticFiles(directory=CONSOLE))
+    _add_pages(app)
     direct = {key: endpoint for key, endpoint in endpoints.items() if "{" not in key[1]}
+    forbidden = Endpoint(Route("GET", "other", lambda call: None), service)  # it refuses before it calls that
+
+    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            service.access.check(scope, dict(scope.get("headers", ())), public=True)
+        except Forbidden:
+            return await forbidden(scope, receive, send)
+        await app(scope, receive, send)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
             return await socket.serve(service, SOCKETS, scope, receive, send)
         # A fixed path skips the middleware and the search through the routes.
-        await direct.get((scope.get("method", ""), scope.get("path", "")), app)(scope, receive, send)
+        await direct.get((scope.get("method", ""), scope.get("path", "")), routed)(scope, receive, send)
 
-    return dispatch
+    if not service.access.origins:
+        return dispatch
+    return CORSMiddleware(dispatch, service.access.origins, ["GET", "POST"], ["*"], expose_headers=["*"])
 
 
-async def _no_route(request: Request, error: Exception) -> JSONResponse:
-    assert isinstance(error, HTTPException)
-    message = (
-        f"{request.method} {request.scope['path'][:200]}: {error.detail.lower()}; /docs lists the routes"
+def _add_pages(app: FastAPI) -> None:
+    """Every address in them is relative, so they work behind any prefix."""
+    docs = get_swagger_ui_html(
+        openapi_url="openapi.json",
+        title="Undula",
+        swagger_js_url="swagger/swagger-ui-bundle.js",
+        swagger_css_url="swagger/swagger-ui.css",
+        swagger_favicon_url="console/icon.svg",
+        swagger_ui_parameters={"validatorUrl": None},
     )
+    app.add_route("/", lambda request: FileResponse(CONSOLE / "index.html"))
+    app.add_route("/docs", lambda request: docs)
+    app.mount("/console", StaticFiles(directory=CONSOLE))
+    app.mount("/swagger", StaticFiles(directory=str(files("fastapi_offline") / "static")))
+
+
+def _description(call: Call) -> Any:
+    """The examples hold models' names and rows of their data, so they need the key."""
+    service = call.service
+    models = service.registry.models if service.access.has_key(call.scope, call.headers) else []
+    return openapi.describe(ROUTES, models, keyed=bool(service.settings.api_key))
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    if error.status_code == 404 and path.endswith("/") and (last := path[:-1].rpartition("/")[2]):
+        return RedirectResponse(f"../{quote(last)}" + (f"?{query}" if query else ""))
+    message = f"{request.method} {excerpt(path)}: {error.detail.lower()}; /docs lists the routes"
     failure = Failure.of(with_status(error.status_code)(message))
     return JSONResponse(failure.model_dump(), error.status_code, error.headers)
-
-
-def worker_app() -> ASGIApp:
-    """The app of one `undula serve` worker."""
-    try:
-        settings = Settings.from_environment()
-        app = create_app(settings)
-    except UndulaError as error:
-        log.error("cannot start: %s", error)
-        sys.exit(STARTUP_FAILURE)
-    gc.freeze()  # what is loaded by now need not be walked by every later collection
-    gc.set_threshold(20_000)  # at the usual 700, each batch's requests would be walked while they wait
-    log.info("ready on http://%s:%s", settings.host, settings.port)
-    return app

@@ -1,6 +1,7 @@
 """One HTTP request under way: its bounded body, and the driving of its handler's work."""
 
 import asyncio
+import zlib
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,14 +14,14 @@ from pydantic_core import to_json
 from starlette.types import Receive, Scope
 
 from undula.api.clock import TICK_SECONDS
-from undula.api.service import Service
-from undula.core.errors import Overloaded, TooLarge, TooSlow, UndulaError
+from undula.api.service import SMALL_BODY, Service
+from undula.core.errors import TooLarge, TooSlow, UndulaError, Unreadable, excerpt
 from undula.core.model import AnyModel, Kind
 from undula.core.work import Finished, Work, advance
 from undula.serving.batcher import Batcher
 
-SMALL_BODY = 2**16  # never refused for want of room, so that uploads cannot crowd out small requests
 LARGE_BODY = 2**22  # the worst of which would hold the event loop for a tenth of a second
+PACKED = 2**13  # bytes unpacked in a turn of the event loop; they may grow a thousandfold
 _aside = ThreadPoolExecutor(4, "aside")
 
 Headers = tuple[tuple[bytes, bytes], ...]
@@ -73,6 +74,8 @@ class Call:
         try:
             await self._read()
             self._reading = False
+            if coding := self.headers.get(b"content-encoding"):
+                await self._unpack(coding.lower().decode("latin-1"))
             if aside or len(self.body) > LARGE_BODY:
                 self.lane = _aside
             work, outcomes, begun = self._work(handler), None, False
@@ -109,26 +112,51 @@ class Call:
     async def _read(self) -> None:
         limit = self.service.settings.max_body_bytes
         parts, size = [], 0
-        declared = int(self.headers.get(b"content-length", 0))
+        if len(digits := self.headers.get(b"content-length", b"0")) > 20:
+            raise Unreadable("Content-Length has over 20 digits")
+        declared = int(digits)
         while size <= limit and declared <= limit:
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise _Left("the caller left")
             parts.append(part := message.get("body", b""))
             size += len(part)
-            if SMALL_BODY < size <= limit:
+            if size <= limit and (size > SMALL_BODY or message.get("more_body")):
                 self._hold(size)
             if not message.get("more_body") and size <= limit:
                 self.body = b"".join(parts)
                 return
         raise TooLarge(f"the body is over the limit of {limit:,} bytes")
 
+    async def _unpack(self, coding: str) -> None:
+        if coding == "identity":
+            return
+        if coding not in ("gzip", "deflate"):
+            raise Unreadable(f"the Content-Encoding is {excerpt(coding)}; expected gzip or deflate")
+        limit, unpacker = (
+            self.service.settings.max_body_bytes,
+            zlib.decompressobj(zlib.MAX_WBITS | 32),
+        )  # either
+        parts, size, packed = [], 0, memoryview(self.body)
+        try:
+            for start in range(0, len(packed), PACKED):
+                parts.append(unpacker.decompress(packed[start : start + PACKED]))
+                if (size := size + len(parts[-1])) > limit:
+                    raise TooLarge(f"the body unpacks to over the limit of {limit:,} bytes")
+                if unpacker.unused_data:
+                    break
+                self._hold(max(size, len(packed)))
+                await asyncio.sleep(0)
+        except zlib.error as error:
+            raise Unreadable(f"the body is not {coding} data: {error}") from None
+        if not unpacker.eof or unpacker.unused_data:
+            raise Unreadable(f"the {coding} data is cut short, or more follows its end")
+        self.body = b"".join(parts)
+
     def _hold(self, size: int) -> None:
-        service = self.service
-        service.bytes_in_flight += size - self._held
+        self.service.bytes_in_flight += size - self._held
         self._held = size
-        if service.bytes_in_flight > max(service.settings.max_bytes_in_flight, size):
-            raise Overloaded("too many large requests are under way; retry shortly")
+        self.service.check_room(size)
 
     def _tick(self) -> None:
         age, limit = perf_counter() - self.started, self.service.settings.max_upload_seconds

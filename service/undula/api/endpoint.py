@@ -34,8 +34,7 @@ class Endpoint:
         if not (request_id and _PLAIN_ID.fullmatch(request_id)):
             request_id = next(_ids)
         try:
-            if not self.route.public:
-                self.service.authorise(scope)
+            self.service.access.check(scope, call.headers, self.route.public)
             reply = await call.through(self.route.handler, self.route.aside)
         except Exception as error:
             if not isinstance(error, UndulaError):

@@ -116,9 +116,11 @@ for_request = functools.cache(RequestMetrics)
 
 
 def show_loaded(before: Iterable[AnyModel], now: Iterable[AnyModel]) -> None:
-    for value, models in enumerate([before, now]):
-        for model in models:
-            LOADED.labels(model.name, model.task, model.version, model.device.name).set(value)
+    old, new = ({(m.name, m.task, m.version, m.device.name) for m in models} for models in (before, now))
+    for labels in old | new:
+        LOADED.labels(*labels).set(labels in new)
+        if labels not in new and "PROMETHEUS_MULTIPROC_DIR" not in os.environ:  # workers' files cannot forget
+            LOADED.remove(*labels)
 
 
 def render() -> bytes:

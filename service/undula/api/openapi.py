@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from undula.api.routes import Route
-from undula.api.service import Service
+from undula.core.model import AnyModel
 from undula.core.results import Failure
 
 
@@ -41,25 +41,31 @@ def operation(request: Any, answer: Any, examples: dict[str, Any]) -> dict[str, 
     }
 
 
-def describe(routes: Iterable[Route], service: Service) -> dict[str, Any]:
+def path_parameters(path: str, **examples: str) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+        | ({"example": examples[name]} if name in examples else {})
+        for name in re.findall(r"{(\w+)}", path)
+    ]
+
+
+def describe(routes: Iterable[Route], models: list[AnyModel], keyed: bool) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
         summary, _, description = (inspect.getdoc(route.handler) or "").partition("\n\n")
         entry: dict[str, Any] = {"summary": summary, "description": description}
-        entry["parameters"] = [
-            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-            for name in re.findall(r"{(\w+)}", route.path)
-        ]
+        entry["parameters"] = path_parameters(route.path)
         entry |= {"responses": {"200": {"description": "The answer"}}} | (
-            route.docs(service.registry.models) if route.docs else {}
+            route.docs(models) if route.docs else {}
         )
         entry["responses"]["default"] = {"description": "What was wrong", **content(Failure)}
-        if service.settings.api_key and not route.public:
+        if keyed and not route.public:
             entry["security"] = [{"key": []}]
         paths.setdefault(route.path, {})[route.method.lower()] = entry
     return {
         "openapi": "3.1.0",
         "info": {"title": "Undula", "version": version("undula")},
+        "servers": [{"url": "."}],  # wherever this page is, behind any prefix
         "paths": paths,
         "components": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     }

@@ -1,30 +1,30 @@
 """What the requests of one worker share."""
 
 import asyncio
-import hmac
+import gc
 import logging
-from base64 import urlsafe_b64encode
 from pathlib import Path
-
-from starlette.types import Scope
 
 from undula import tasks
 from undula.api import metrics
+from undula.api.access import Access
 from undula.api.clock import Clock
 from undula.core.bundle import SHIPPED, Bundle
-from undula.core.errors import BadBundle, Unauthorized
+from undula.core.errors import BadBundle, Overloaded
 from undula.serving.batcher import Batcher
 from undula.serving.registry import Registry
 from undula.serving.settings import Settings
 
 RELOAD_SECONDS = 0.5
+SMALL_BODY = 2**16
 log = logging.getLogger("undula")
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, spares: Path | None = None) -> None:
         self.settings = settings
-        self.registry = Registry(Path(settings.models or SHIPPED), self._load)
+        self.registry = Registry(Path(settings.models or SHIPPED), self._load, spares)
+        self.access = Access(settings)
         self.clock = Clock()
         self.bytes_in_flight = 0
         self.open_sessions = 0
@@ -40,10 +40,24 @@ class Service:
         return Batcher(model, self.settings.max_queue, self.settings.max_queue_seconds)
 
     def _refresh(self) -> None:
-        before = self.registry.models
+        before = self.registry.served
         self.registry.refresh()
-        if self.registry.models != before:
-            metrics.show_loaded(before, self.registry.models)
+        if self.registry.served is before:
+            return
+        metrics.show_loaded([batcher.model for batcher in before.values()], self.registry.models)
+        del before
+        if gc.get_freeze_count():  # a replaced model may be among what the collector was told to leave alone
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
+
+    def check_room(self, size: int) -> None:
+        """For a body or message that `bytes_in_flight` counts. Small ones have room that large ones lack."""
+        limit = self.settings.max_bytes_in_flight
+        if self.bytes_in_flight > (
+            max(limit, size) if size > SMALL_BODY else limit + max(limit // 4, 256 * SMALL_BODY)
+        ):
+            raise Overloaded("too many large requests are under way; retry shortly")
 
     async def watch_models(self) -> None:
         while True:
@@ -52,15 +66,3 @@ class Service:
                 await asyncio.to_thread(self._refresh)
             except Exception as error:
                 log.error("could not reload the models; the loaded ones serve on: %s", error)
-
-    def authorise(self, scope: Scope) -> None:
-        """A browser cannot set a WebSocket's headers, so it offers the key as the subprotocol `bearer.<base64url>`."""
-        if not self.settings.api_key:
-            return
-        key = self.settings.api_key.encode()
-        scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), key):
-            return
-        protocol = b"bearer." + urlsafe_b64encode(key).rstrip(b"=")
-        if not any(hmac.compare_digest(offer.encode(), protocol) for offer in scope.get("subprotocols", ())):
-            raise Unauthorized("the API key is missing or wrong; expected `Authorization: Bearer <key>`")

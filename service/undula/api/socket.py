@@ -1,8 +1,8 @@
 """The one WebSocket transport: a session, and exactly one reply to each message, in order."""
 
 import asyncio
-import contextlib
 import logging
+import sys
 from collections import deque
 from collections.abc import Mapping
 
@@ -18,7 +18,6 @@ from undula.core.results import Refusal, Result
 from undula.serving.batcher import Batcher
 
 READ_AHEAD = 4  # times the largest message
-OVERHEAD = 60  # bytes that a waiting message takes beside its text
 log = logging.getLogger("undula")
 
 
@@ -26,19 +25,30 @@ class Socket:
     """Reads ahead of the replies: pings and their answers would otherwise wait behind a client's backlog."""
 
     def __init__(self, service: Service, receive: Receive, send: Send) -> None:
-        self._settings, self._receive, self._send = service.settings, receive, send
-        self._inbox: deque[str | bytes] = deque()
-        self._room = READ_AHEAD * service.settings.max_message_bytes
-        self._arrived, self._taken = asyncio.Event(), asyncio.Event()
+        self._service, self._receive, self._send = service, receive, send
+        self._inbox: deque[str | bytes | Overloaded] = deque()
+        self._held = 0  # bytes of the messages that have no reply yet
+        self._arrived, self._answered = asyncio.Event(), asyncio.Event()
 
     async def read(self) -> None:
+        service, settings = self._service, self._service.settings
+        # Reading ahead is a courtesy, so all sessions together leave most of the room to requests.
+        own, shared = READ_AHEAD * settings.max_message_bytes, settings.max_bytes_in_flight // 4
         while (event := await self._receive())["type"] == "websocket.receive":
-            self._inbox.append(frame := event["bytes"] if event.get("text") is None else event["text"])
-            self._room -= len(frame) + OVERHEAD
+            frame = event["bytes"] if event.get("text") is None else event["text"]
+            del event
+            self._hold(size := _size(frame))
+            try:
+                service.check_room(size)
+            except Overloaded as error:
+                frame = error.with_traceback(None)
+                self._hold(_size(frame) - size)
+            self._inbox.append(frame)
+            del frame  # or it would outlive its count
             self._arrived.set()
-            while self._room < 0:
-                self._taken.clear()
-                await self._taken.wait()
+            while self._held and (self._held > own or service.bytes_in_flight > shared):
+                self._answered.clear()
+                await self._answered.wait()
 
     async def answer(self, conversation: Conversation, batcher: Batcher) -> None:
         await self.say(conversation.ready)
@@ -48,19 +58,29 @@ class Socket:
             else:
                 self._arrived.clear()
                 await self._arrived.wait()
-            frame = self._inbox.popleft()
-            self._room += len(frame) + OVERHEAD
-            self._taken.set()
-            try:
-                await self.say(await batcher.converse(conversation.reply(frame)))
-            except UndulaError as error:
-                await self.refuse(error)
+            await self._reply(conversation, batcher, self._inbox.popleft())
+            self._answered.set()
+
+    async def _reply(
+        self, conversation: Conversation, batcher: Batcher, frame: str | bytes | Overloaded
+    ) -> None:
+        try:
+            if isinstance(frame, Overloaded):
+                raise frame
+            await self.say(await batcher.converse(conversation.reply(frame)))
+        except UndulaError as error:
+            await self.refuse(error)
+        self._hold(-_size(frame))
+
+    def _hold(self, more: int) -> None:
+        self._held += more
+        self._service.bytes_in_flight += more
+
+    def release(self) -> None:
+        self._hold(-self._held)
 
     async def say(self, message: Result) -> None:
-        async with asyncio.timeout(self._settings.max_stall_seconds):
-            await self._send(
-                {"type": "websocket.send", "text": to_json(message, inf_nan_mode="null").decode()}
-            )
+        await self._send({"type": "websocket.send", "text": to_json(message, inf_nan_mode="null").decode()})
 
     async def refuse(self, error: UndulaError) -> None:
         metrics.REFUSALS.labels(error.code).inc()
@@ -70,11 +90,9 @@ class Socket:
         await self.refuse(error)
         await self._send({"type": "websocket.close", "code": code})
 
-    def drop(self) -> None:
-        """ASGI can only close in good order, which would wait for ever for a client that does not read."""
-        metrics.REFUSALS.labels("stalled").inc()
-        with contextlib.suppress(AttributeError):
-            self._send.__self__.transport.abort()  # type: ignore[attr-defined]
+
+def _size(frame: object) -> int:
+    return sys.getsizeof(frame) + 8  # with its place in the queue
 
 
 async def serve(
@@ -95,14 +113,12 @@ async def serve(
         except Exception:
             log.exception("session failed")
             await socket.close(UndulaError("the server failed; its log has the cause"), 1011)
-    except TimeoutError:
-        socket.drop()
     except OSError:  # the client has left
         pass
 
 
 def _open(service: Service, routes: Mapping[str, SocketRoute], scope: Scope) -> tuple[Conversation, Batcher]:
-    service.authorise(scope)
+    service.access.check(scope, dict(scope["headers"]))
     if (route := routes.get(scope["path"])) is None:
         raise NotFound(f"there is no WebSocket at {excerpt(scope['path'])}; expected one of {list(routes)}")
     options = route.options.of(query := query_of(scope))
@@ -127,3 +143,4 @@ async def _converse(service: Service, socket: Socket, conversation: Conversation
         gauge.dec()
         for task in tasks:
             task.cancel()
+        socket.release()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -61,12 +62,43 @@ def server_metadata(call: Call) -> Any:
     return {"name": "undula", "version": version("undula"), "extensions": ["binary_tensor_data"]}
 
 
+def live(call: Call) -> Any:
+    """Check that the process answers"""
+    return {"live": True}
+
+
+def ready(call: Call) -> Any:
+    """Check that a model is loaded and warmed up"""
+    status.ready(call)
+    return {"ready": True}
+
+
+def model_config(call: Call) -> Any:
+    """Describe a model as Triton's tools expect"""
+    model = _model(call)
+    sides: dict[str, Any] = {
+        side.removesuffix("s"): [
+            {
+                "name": tensor["name"],
+                "data_type": "TYPE_" + tensor["datatype"].replace("BYTES", "STRING"),
+                "dims": tensor["shape"][1:] or [1],
+            }
+            | ({} if tensor["shape"][1:] else {"reshape": {"shape": []}})
+            for tensor in listed
+        ]
+        for side, listed in _signature(model).items()
+    }
+    return {
+        "name": model.name,
+        "platform": "onnxruntime_onnx",
+        "max_batch_size": model.limits.max_items,
+    } | sides
+
+
 def model_metadata(call: Call) -> Any:
     """List a model's inputs and outputs"""
     model = _model(call)
-    return {"name": model.name, "versions": [model.version], "platform": "onnxruntime_onnx"} | _signature(
-        model
-    )
+    return {"name": model.name, "versions": [model.version], "platform": "onnx_onnxv1"} | _signature(model)
 
 
 def model_ready(call: Call) -> Any:
@@ -173,22 +205,39 @@ def _score(model: Scorer, asked: Asked) -> Work[dict[str, Any]]:
     }
 
 
-def _docs(models: list[AnyModel]) -> dict[str, Any]:
-    example = {"inputs": [{"name": "texts", "shape": [1], "datatype": "BYTES", "data": ["The tide turned."]}]}
-    return openapi.operation(Inference, dict[str, Any], {"for a language model": example})
+def _docs(path: str, models: list[AnyModel], body: bool = False) -> dict[str, Any]:
+    """Its example is for one model, since the path's and the body's must agree."""
+    served = (model for model in models if isinstance(model, Scorer | Classifier))
+    fitting = sorted(served, key=lambda model: not isinstance(model, Scorer))  # a text is the shorter example
+    if not fitting:
+        return openapi.operation(Inference, dict[str, Any], {}) if body else {}
+    model = fitting[0]
+    (tensor,) = _signature(model)["inputs"]
+    shape = [1, *(size if size > 0 else max(model.limits.min_samples, 4096) for size in tensor["shape"][1:])]
+    data: Any = (
+        ["The tide turned."] if isinstance(model, Scorer) else np.sin(np.arange(math.prod(shape)) / 50)
+    )
+    example = {
+        "inputs": [
+            tensor | {"shape": shape, "data": data if isinstance(data, list) else data.round(2).tolist()}
+        ]
+    }
+    parameters = {"parameters": openapi.path_parameters(path, model=model.name, version=model.version)}
+    return parameters | (openapi.operation(Inference, dict[str, Any], {model.name: example}) if body else {})
 
 
 ROUTES = [
     Route("GET", "/v2", server_metadata),
-    Route("GET", "/v2/health/live", status.live, public=True),
-    Route("GET", "/v2/health/ready", status.ready, public=True),
+    Route("GET", "/v2/health/live", live, public=True),
+    Route("GET", "/v2/health/ready", ready, public=True),
     *(
         route
         for path in ("/v2/models/{model}", "/v2/models/{model}/versions/{version}")
         for route in (
-            Route("GET", path, model_metadata),
-            Route("GET", f"{path}/ready", model_ready),
-            Route("POST", f"{path}/infer", infer, docs=_docs),
+            Route("GET", path, model_metadata, docs=partial(_docs, path)),
+            Route("GET", f"{path}/config", model_config, docs=partial(_docs, path)),
+            Route("GET", f"{path}/ready", model_ready, docs=partial(_docs, path)),
+            Route("POST", f"{path}/infer", infer, docs=partial(_docs, path, body=True)),
         )
     ),
 ]

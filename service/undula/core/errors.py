@@ -85,6 +85,11 @@ class Invalid(UndulaError):
     code = "invalid"
 
 
+class HeadTooLarge(UndulaError):
+    status = 431
+    code = "head_too_large"
+
+
 class Overloaded(UndulaError):
     status = 503
     code = "overloaded"

@@ -1,6 +1,7 @@
 """The models being served, kept in step with a folder of bundles."""
 
 import logging
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
@@ -16,10 +17,15 @@ log = logging.getLogger("undula")
 
 
 class Registry:
-    def __init__(self, folder: Path, load: Callable[[Bundle], Batcher]) -> None:
+    """Workers share the folder `spares`, with a copy of each bundle that they serve.
+
+    One that starts while a bundle is broken serves the copy, as the others serve what they have loaded.
+    """
+
+    def __init__(self, folder: Path, load: Callable[[Bundle], Batcher], spares: Path | None = None) -> None:
         if not folder.is_dir():
             raise Invalid(f"{folder} is not a folder; expected one that holds a folder for each bundle")
-        self.folder, self._load = folder, load
+        self.folder, self._load, self._spares = folder, load, spares
         self.served: dict[str, Batcher] = {}
         self.refused: dict[str, UndulaError] = {}
         self._stamps: dict[str, object] = {}
@@ -55,9 +61,13 @@ class Registry:
             name = name_of(folder)
             if name.startswith(".") or (stamp := _stamp(folder)) is None:
                 continue
-            if stamp != self._stamps.get(name) and (name in self.served or MANIFEST in stamp):
+            if stamp != self._stamps.get(name) and (
+                name in self.served or MANIFEST in stamp or self._spare(name)
+            ):
                 self._stamps[name] = stamp
                 self._open(name, folder)
+                if name not in self.served and (spare := self._spare(name)):
+                    self._open(name, spare)
             self._last_seen[name] = monotonic()
         for name, seen in list(self._last_seen.items()):
             if monotonic() - seen > GRACE_SECONDS and not (self.folder / name).exists():
@@ -65,7 +75,7 @@ class Registry:
 
     def _open(self, name: str, folder: Path) -> None:
         try:
-            batcher = self._load(Bundle.read(folder))
+            batcher = self._load(bundle := Bundle.read(folder))
         except UndulaError as error:
             self.refused[name] = type(error)(
                 str(error)
@@ -75,10 +85,20 @@ class Registry:
             self.served = dict(sorted({**self.served, name: batcher}.items()))
             self.refused.pop(name, None)
             log.info("serving %s version %s on %s", name, batcher.model.version, batcher.model.device.name)
+            if self._spares and folder.parent != self._spares:
+                try:
+                    bundle.write(self._spares / name)
+                except UndulaError as error:
+                    log.warning("no spare copy of %s is kept for a worker that restarts: %s", name, error)
+
+    def _spare(self, name: str) -> Path | None:
+        return self._spares / name if self._spares and (self._spares / name / MANIFEST).exists() else None
 
     def _forget(self, name: str) -> None:
         for record in (self.refused, self._stamps, self._last_seen):
             record.pop(name, None)
+        if spare := self._spare(name):
+            shutil.rmtree(spare, ignore_errors=True)
         if name in self.served:
             self.served = {other: batcher for other, batcher in self.served.items() if other != name}
             log.info("no longer serving %s: its folder is gone", name)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from undula.core.devices import Hardware
 from undula.core.errors import Invalid, explain
@@ -17,9 +17,27 @@ class Settings(Limits, Hardware):
     host: str = Field(default="127.0.0.1", description="the address to listen on")
     port: int = Field(default=8000, ge=0, le=65535, description="the port to listen on")
     api_key: str = Field(default="", repr=False, description="the bearer key that callers must send")
+    allowed_origins: str = Field(
+        default="",
+        description="other origins whose pages may call, such as https://app.example, with commas between",
+    )
+    allowed_hosts: str = Field(
+        default="",
+        description="host names, beside localhost, to which a server with no key answers; * for any",
+    )
+    keep_alive_seconds: PositiveInt = Field(
+        default=75, description="how long an idle connection stays open: longer than a balancer's usual 60"
+    )
+    drain_seconds: NonNegativeInt = Field(
+        default=0, description="how long to go on accepting after SIGTERM, while a balancer learns of it"
+    )
     access_log: bool = Field(default=False, description="log every request, not only the failed ones")
     max_bytes_in_flight: PositiveInt = Field(
-        default=256 * MIB, description="all the large bodies that a worker holds at once"
+        default=256 * MIB, description="all the bodies and messages that a worker holds at once"
+    )
+    max_bytes_buffered: PositiveInt = Field(
+        default=128 * MIB,
+        description="all the headers, pipelined requests and unread answers that a worker holds",
     )
     max_upload_seconds: PositiveFloat = Field(
         default=60.0, description="the time in which a body must arrive"
@@ -31,7 +49,7 @@ class Settings(Limits, Hardware):
         default=1.0, description="the work that may wait for one model in a worker"
     )
     max_stall_seconds: PositiveFloat = Field(
-        default=20.0, description="how long a client may leave its answers unread"
+        default=20.0, description="how long a client may leave an answer unread, or its headers unfinished"
     )
     max_message_bytes: PositiveInt = Field(default=MIB, description="a WebSocket message")
     max_sessions: PositiveInt = Field(default=4096, description="open sessions a worker")

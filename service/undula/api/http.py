@@ -1,0 +1,110 @@
+"""uvicorn's protocol for httptools, with the bounds that it lacks.
+
+Its other protocol, h11, has most of them, but is far slower.
+"""
+
+from typing import Any
+
+import httptools
+from pydantic_core import to_json
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from undula.api import metrics
+from undula.core.errors import HeadTooLarge, UndulaError, Unreadable
+from undula.core.results import Failure
+
+LONGEST_HEAD = 2**16  # bytes, as for trailers; nginx allows half of this
+MOST_HEADERS = 256
+WAITING_REQUEST = 2500  # bytes of uvicorn's objects, for one that is pipelined
+
+
+class Http(HttpToolsProtocol):
+    head = 0  # bytes in the reads since one last held a body or ended a request
+    _may_keep_alive = _refused = False
+
+    def holding(self) -> int:
+        """Bytes of the requests that no handler has yet."""
+        return self.head + sum(WAITING_REQUEST + len(cycle.body) for cycle, _ in self.pipeline)
+
+    def busy(self) -> bool:
+        return self.cycle is not None and not self.cycle.response_complete
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        self.head += len(data)
+        while data and not self._refused:
+            try:
+                self.parser.feed_data(data)
+                break
+            except httptools.HttpParserUpgrade as upgrade:
+                if self._should_upgrade():
+                    return self.handle_websocket_upgrade()
+                data = self._without_upgrade() + data[upgrade.args[0] :]
+            except httptools.HttpParserError as error:
+                cause = error.__context__
+                self._refuse(
+                    cause if isinstance(cause, UndulaError) else Unreadable(f"this is not HTTP/1.1: {error}")
+                )
+        if self.head > LONGEST_HEAD:
+            self._refuse(HeadTooLarge(f"the headers are over the limit of {LONGEST_HEAD:,} bytes"))
+
+    def _without_upgrade(self) -> bytes:
+        """The head again. Where a client offers another protocol, as Java's does, the parser skips the body."""
+        line = b"%s %s HTTP/%s" % (
+            self.parser.get_method(),
+            self.url,
+            self.parser.get_http_version().encode(),
+        )
+        self.parser = httptools.HttpRequestParser(self)
+        return b"\r\n".join(
+            [line, *(b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade"), b"\r\n"]
+        )
+
+    def on_headers_complete(self) -> None:
+        if len(self.headers) > MOST_HEADERS:
+            raise HeadTooLarge(f"there are over {MOST_HEADERS} headers")
+        if self.parser.should_upgrade():
+            if self.parser.get_method() == b"CONNECT":
+                raise Unreadable("this is no proxy; expected GET or POST")
+            if not self._should_upgrade():
+                return
+        super().on_headers_complete()
+        if self.expect_100_continue and not self.parser.should_upgrade():
+            # Refused at once, such a client sends no body, and its next request would be taken for one.
+            self._may_keep_alive, self.cycle.keep_alive = self.cycle.keep_alive, False
+
+    def on_body(self, body: bytes) -> None:
+        self.head = 0
+        if self._may_keep_alive:
+            self._may_keep_alive, self.cycle.keep_alive = False, True
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self.head, self._may_keep_alive = 0, False
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def eof_received(self) -> Any:
+        """A client may close its side once it has asked. True keeps ours open for the answer."""
+        if waiting := self.busy() and not self.cycle.more_body:
+            self.cycle.keep_alive = False
+        return waiting
+
+    def _refuse(self, error: UndulaError) -> None:
+        if self._refused:
+            return
+        self._refused = True
+        metrics.REFUSALS.labels(error.code).inc()
+        if not self.eof_received():  # or else an earlier request's answer is due, and ends the connection
+            body = to_json(Failure.of(error))
+            head = b"content-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % len(
+                body
+            )
+            self.transport.write(STATUS_LINE[error.status] + head + body)
+            self.transport.write_eof()
+            if self.cycle:
+                self.cycle.disconnected = True
+                self.cycle.message_event.set()
+            # Closed with input unread, the connection would be reset, and the client might lose the answer.
+            self.loop.call_later(2, self.transport.close)
+        self.head = 0
