@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from tables import STEPS, WAVE, N, dated, signals, table, timeline, values
 from undula.core.errors import Invalid
-from undula.readers import dates
+from undula.readers import ReadOptions, dates
+from undula.readers.cells import read_column
+from undula.readers.text import Dialect
 
 
 @pytest.mark.parametrize(
@@ -169,7 +171,12 @@ def test_dates_agree_with_the_standard_library(moments, minutes):
     assert dates.readings(cells)[:, 0] == pytest.approx(expected, abs=1e-5, rel=0)
     unpadded = [f"{moment.month}/{moment.day}/{moment.year} {moment:%I:%M:%S %p}" for moment in moments]
     expected = [moment.replace(microsecond=0, tzinfo=UTC).timestamp() for moment in moments]
-    assert dates.readings(unpadded)[:, 1].tolist() == expected
+    assert (
+        dates.settle(read_column(1, unpadded, Dialect(","), dated=True), ReadOptions(date_order="mdy"))[
+            0
+        ].values.tolist()
+        == expected
+    )
 
 
 def test_a_day_that_does_not_exist_is_reported():

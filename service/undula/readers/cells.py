@@ -7,6 +7,7 @@ from math import inf, isnan
 
 import numpy as np
 import simdjson
+from numpy.lib.stride_tricks import sliding_window_view
 
 from undula.readers import dates, words
 from undula.readers.table import Column, Floats
@@ -61,6 +62,32 @@ def read_numbers(cells: Sequence[str], dialect: Dialect) -> Floats:
             break
         known[cell] = value
     return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+
+
+def read_regular(text: str, dialect: Dialect, dated: int, width: int) -> list[Column] | None:
+    """The columns of lines that start with so many dates, spelled alike, and then hold only numbers. Or None."""
+    columns = []
+    if dated:
+        first = text[: text.find("\n")].split(dialect.separator, dated)
+        length = sum(map(len, first[:-1])) + dated
+        if len(first) <= dated or not text.isascii() or length > 128:
+            return None
+        data = np.frombuffer(bytearray(text + " " * length, "ascii"), np.uint8)
+        starts = np.append(0, np.flatnonzero(data == ord("\n"))[:-1] + 1)
+        windows = sliding_window_view(data, length, writeable=True)
+        heads = windows[starts]
+        shapes = heads.tobytes().translate(dates.ZEROED)
+        if shapes != shapes[:length] * len(starts):
+            return None
+        for number, shape in enumerate(shapes[: length - 1].decode().split(dialect.separator), 1):
+            values, heads = dates.of_one_shape(shape, heads), heads[:, len(shape) + 1 :]
+            if not np.isfinite(values).any(axis=1).all():
+                return None
+            columns.append(Column(number, values, kind="date", example=first[number - 1].strip()))
+        windows[starts] = 0x80
+        text = data[:-length].tobytes().translate(None, b"\x80").decode()
+    matrix = read_matrix(text, dialect, width - dated)
+    return None if matrix is None else columns + [Column(*pair) for pair in enumerate(matrix.T, dated + 1)]
 
 
 def read_matrix(text: str, dialect: Dialect, width: int) -> Floats | None:

@@ -31,7 +31,7 @@ _TIME = (
 MOMENT = re.compile(
     rf"(?=.)(?:{_WEEKDAY}?(?P<date>{_DATE}))?(?:(?:^|[T_ ,] ?){_TIME})?", re.IGNORECASE | re.ASCII
 )
-_ZEROED = bytes.maketrans(b"123456789", b"000000000")
+ZEROED = bytes.maketrans(b"123456789", b"000000000")
 
 
 def is_moment(cell: str) -> bool:
@@ -41,12 +41,13 @@ def is_moment(cell: str) -> bool:
 def readings(cells: Sequence[str]) -> Floats:
     """[cells, date orders]: the seconds that each means in each order; NaN if missing, infinite if no date.
 
-    Cells that differ only in their digits have one shape, and are read together.
+    Where the order makes no difference, there may be one column. Cells that differ only
+    in their digits have one shape, and are read together.
     """
     data = "\n".join([*cells, ""]).replace("\u202f", " ").encode("ascii", "replace")
-    zeroed, characters = data.translate(_ZEROED), np.frombuffer(data, np.uint8)
+    zeroed, characters = data.translate(ZEROED), np.frombuffer(data, np.uint8)
     if zeroed == (shape := zeroed[: len(cells[0]) + 1]) * len(cells):
-        return _of_one_shape(shape.decode(), characters.reshape(len(cells), -1))
+        return of_one_shape(shape.decode(), characters.reshape(len(cells), -1))
     shapes = zeroed.split(b"\n")[:-1]
     codes = {shape: code for code, shape in enumerate(dict.fromkeys(shapes))}
     coded = np.fromiter(map(codes.__getitem__, shapes), np.intp, len(shapes))
@@ -54,9 +55,7 @@ def readings(cells: Sequence[str]) -> Floats:
     groups = np.split(coded.argsort(kind="stable"), np.bincount(coded).cumsum()[:MOST_SHAPES])
     seconds = np.full((len(cells), len(ORDERS)), np.inf)
     for shape, rows in zip(list(codes)[:MOST_SHAPES], groups, strict=False):
-        seconds[rows] = _of_one_shape(
-            shape.decode(), characters[ends[rows, None] + np.arange(-len(shape), 0)]
-        )
+        seconds[rows] = of_one_shape(shape.decode(), characters[ends[rows, None] + np.arange(-len(shape), 0)])
     return seconds
 
 
@@ -68,6 +67,8 @@ def settle(column: Column, options: ReadOptions) -> tuple[Column, str | None]:
     if match and not match["date"]:
         return replace(column, values=column.values[:, 0].copy(), kind="time of day"), None
     kind: Kind = "zoned" if match and match["zone"] else "date"
+    if column.values.shape[1] == 1:
+        return replace(column, values=column.values[:, 0], kind=kind), None
     counts = np.isfinite(column.values).sum(axis=0)
     day_first, month_first, _ = column.values.T
     order = options.date_order or ORDERS[int(counts.argmax())]
@@ -133,16 +134,20 @@ def running(column: Column, options: ReadOptions) -> Column:
     return replace(column, values=values + turn * np.cumsum(np.diff(values, prepend=0) < -turn / 2))
 
 
-def _of_one_shape(shape: str, characters: NDArray[np.uint8]) -> Floats:
+def of_one_shape(shape: str, characters: NDArray[np.uint8]) -> Floats:
     """`shape` has a 0 for each digit, so that its match says where the fields of every cell are."""
     cell = shape.strip()
     characters = characters[:, shape.find(cell) :]
     if len(cell) >= 64 or not (match := MOMENT.fullmatch(cell)):
         missing = not cell or cell.lower() == "nan" or words.MISSING.fullmatch(cell)
-        return np.full((len(characters), len(ORDERS)), np.nan if missing else np.inf)
+        return np.full((len(characters), 1), np.nan if missing else np.inf)
+
+    digits = np.ascontiguousarray(characters[:, : len(cell)].T) - np.uint8(ord("0"))
 
     def number(start: int, end: int) -> Any:
-        return (characters[:, start:end] - ord("0")) @ 10.0 ** np.arange(end - start)[::-1]
+        return (
+            10.0 ** np.arange(end - start)[::-1] @ digits[start:end].astype(np.float64) if start >= 0 else 0.0
+        )
 
     fields = ("first", "second", "third", "fraction", "zone_hours", "zone_minutes")
     hours, minutes, whole, fraction, zone_hours, zone_minutes = (number(*match.span(name)) for name in fields)
@@ -153,7 +158,7 @@ def _of_one_shape(shape: str, characters: NDArray[np.uint8]) -> Floats:
     offset = (zone_hours * 60 + zone_minutes) * (-60 if (match["zone"] or "").startswith("-") else 60)
     seconds = hours * 3600 + minutes * 60 + whole - offset + fraction / 10.0 ** len(match["fraction"] or "")
     if not match["date"]:
-        return np.repeat(seconds[:, None], len(ORDERS), axis=1)
+        return np.reshape(seconds, (-1, 1))
 
     parts = list(re.compile(r"0+|[a-z]+").finditer(cell.lower(), *match.span("date")))
     named = next(
@@ -168,8 +173,10 @@ def _of_one_shape(shape: str, characters: NDArray[np.uint8]) -> Floats:
         return _midnights(year, month, day) + seconds
 
     if fixed := named or ("ymd" if len(parts[0][0]) == 4 else None):
-        return np.repeat(moments(fixed)[:, None], len(ORDERS), axis=1)
-    year_first = moments("ymd") if len(parts[0][0]) == len(parts[2][0]) == 2 else seconds + np.inf
+        return np.reshape(moments(fixed), (-1, 1))
+    year_first = (
+        moments("ymd") if len(parts[0][0]) == len(parts[2][0]) == 2 else np.full(len(characters), np.inf)
+    )
     return np.column_stack([moments("dmy"), moments("mdy"), year_first])
 
 

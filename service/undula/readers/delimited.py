@@ -10,7 +10,7 @@ import numpy as np
 from undula.core.errors import Invalid, option
 from undula.readers.block import Block
 from undula.readers.captions import ABOVE
-from undula.readers.cells import has_number, read_column, read_matrix
+from undula.readers.cells import has_number, read_column, read_regular
 from undula.readers.options import ReadOptions
 from undula.readers.table import Column, Integers, Table, check_size, check_width, find_name
 from undula.readers.text import Chunk, are_quoted, is_number
@@ -26,16 +26,16 @@ def read_tables(text: Iterable[Chunk], block: Block, options: ReadOptions, limit
     ]
     label = find_name(names, options.label_column) if options.label_column else None
     width = next((at for at in range(len(block.kinds), 0, -1) if block.kinds[at - 1] != "empty"), 0)
-    plain = label is None and set(block.kinds[:width]) == {"number"}
+    dated = block.kinds.count("date")
+    regular = label is None and set(block.kinds[dated:width]) == {"number"}
     # Quotes can go where no text is kept, and an empty cell is still seen without them.
     bare = label is None and width > 1 and block.dialect.delimiter
     rows = 0
     for chunk in text:
         if bare and '"' in chunk.text and not are_quoted(chunk.text, block.dialect.separator):
             chunk = Chunk(chunk.start, chunk.text.replace('"', ""))
-        if plain and (matrix := read_matrix(chunk.text, block.dialect, width)) is not None:
-            columns = [Column(number, values) for number, values in enumerate(matrix.T, 1)]
-            table = Table(columns, block.sample_rate, lines=np.arange(chunk.start, chunk.start + len(matrix)))
+        if regular and (columns := read_regular(chunk.text, block.dialect, dated, width)):
+            table = Table(columns, block.sample_rate, lines=np.arange(len(columns[0].values)) + chunk.start)
         elif (lines := chunk.lines())[1]:
             table = _read_cells(*lines, block, label, rows, limit)
         else:

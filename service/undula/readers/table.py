@@ -137,6 +137,10 @@ def join(parts: Sequence[Table]) -> Table:
         values = [
             p.values if p else np.full(len(part), np.nan) for p, part in zip(pieces, parts, strict=True)
         ]
+        if any(each.ndim == 2 for each in values):  # Dates, with a value for each order that they may be in.
+            shaped = [each.reshape(len(each), -1) for each in values]
+            orders = max(each.shape[1] for each in shaped)
+            values = [np.broadcast_to(each, (len(each), orders)) for each in shaped]
         column = next(filter(None, pieces)).holding(np.concatenate(values))
         column.flaw = next((piece.flaw for piece in pieces if piece and piece.flaw), "")
         columns.append(column)
