@@ -42,8 +42,9 @@ def read_tables(text: Iterable[Chunk], block: Block, options: ReadOptions, limit
             continue
         if not rows:
             held = {column.number for column in (*table.columns, *table.texts, *filter(None, [table.labels]))}
-            empty = [at for at, name in enumerate(names, 1) if name and at not in held]
-            table.texts.extend(Column(number, np.array([], object)) for number in empty)
+            for at, (name, subtitle) in enumerate(zip(names, block.subtitles, strict=True), 1):
+                if name and at not in held and "=" not in name and not is_number(subtitle):  # Not a setting.
+                    table.texts.append(Column(at, np.array([], object)))
         for column in (*table.columns, *table.texts, *filter(None, [table.labels])):
             column.name, column.subtitle = names[column.number - 1], block.subtitles[column.number - 1]
         check_size(rows := rows + len(table), len(table.columns) + 1, limit)
