@@ -20,6 +20,7 @@ from undula.core.model import AnyModel, Kind
 from undula.core.work import Finished, Work, advance
 from undula.serving.batcher import Batcher
 
+SHORTCUT = "undula.shortcut"  # in a scope's state, where the server is Undula's own
 LARGE_BODY = 2**22  # the worst of which would hold the event loop for a tenth of a second
 PACKED = 2**13  # bytes unpacked in a turn of the event loop; they may grow a thousandfold
 _aside = ThreadPoolExecutor(4, "aside")
@@ -49,6 +50,9 @@ class Call:
         self.service, self.scope, self._receive = service, scope, receive
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.body, self.model_name = b"", ""
+        self.shortcut: Any = scope.get("state", {}).pop(
+            SHORTCUT, None
+        )  # or it and the scope would be a cycle
         self.lane: Executor | None = None  # where the handler runs, if not on the event loop
         self.started = perf_counter()
         self._held, self._reading = 0, True
@@ -72,7 +76,11 @@ class Call:
     async def through(self, handler: Handler, aside: bool) -> Reply:
         self.service.clock.add(self._tick)
         try:
-            await self._read()
+            small = min(SMALL_BODY, self.service.settings.max_body_bytes)
+            if self.shortcut and (body := self.shortcut.body(small)):
+                self.body = body
+            else:
+                await self._read()
             self._reading = False
             if coding := self.headers.get(b"content-encoding"):
                 await self._unpack(coding.lower().decode("latin-1"))
@@ -168,7 +176,8 @@ class Call:
             self._watcher = asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
-        await self._receive()  # once the body is read, the only message left is the disconnect
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
         self._interrupt(_Left("the caller left"))
 
     def _interrupt(self, error: UndulaError) -> None:

@@ -101,7 +101,7 @@ class Connection(asyncio.BufferedProtocol):
         http = self._http
         if self._inner is http:
             begun = http.head
-            http.data_received(bytes(_BUFFER[:nbytes]))
+            http.data_received(_BUFFER[:nbytes])
             if http.head or http.pipeline:
                 if not begun:
                     self._progress = self._sent(), monotonic()

@@ -50,8 +50,11 @@ class Endpoint:
             (b"content-length", b"%d" % len(reply.body)),
             (b"x-request-id", request_id),
         ]
-        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-        await send({"type": "http.response.body", "body": reply.body})
+        # The middleware for other origins adds its headers to ASGI's messages.
+        direct = call.shortcut and b"origin" not in call.headers
+        if not (direct and call.shortcut.respond(reply.status, headers, reply.body)):
+            await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+            await send({"type": "http.response.body", "body": reply.body})
         self._record(call, request_id, reply.status, code, perf_counter() - call.started)
 
     def _record(self, call: Call, request_id: bytes, status: int, code: str | None, seconds: float) -> None:

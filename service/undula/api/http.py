@@ -7,15 +7,41 @@ from typing import Any
 
 import httptools
 from pydantic_core import to_json
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from undula.api import metrics
+from undula.api.call import SHORTCUT
 from undula.core.errors import HeadTooLarge, UndulaError, Unreadable
 from undula.core.results import Failure
 
 LONGEST_HEAD = 2**16  # bytes, as for trailers; nginx allows half of this
 MOST_HEADERS = 256
 WAITING_REQUEST = 2500  # bytes of uvicorn's objects, for one that is pipelined
+
+
+class Shortcut:
+    """A whole body, and a whole answer, without ASGI's three messages. Either may decline."""
+
+    __slots__ = ("_cycle",)
+
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle = cycle
+
+    def body(self, most: int) -> bytes | None:
+        cycle = self._cycle
+        return None if cycle.more_body or len(cycle.body) > most else bytes(cycle.body)
+
+    def respond(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+        """The headers are not checked, so they must be the server's own."""
+        cycle = self._cycle
+        if cycle.flow.write_paused or not cycle.keep_alive or cycle.scope["method"] == "HEAD":
+            return False
+        cycle.response_started = cycle.response_complete = True
+        head = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+        cycle.transport.write(b"%s%s\r\n\r\n" % (STATUS_LINE[status], head))
+        cycle.transport.write(body)
+        cycle.on_response()
+        return True
 
 
 class Http(HttpToolsProtocol):
@@ -29,8 +55,7 @@ class Http(HttpToolsProtocol):
     def busy(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete
 
-    def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+    def data_received(self, data: bytes | memoryview) -> None:
         self.head += len(data)
         while data and not self._refused:
             try:
@@ -38,6 +63,7 @@ class Http(HttpToolsProtocol):
                 break
             except httptools.HttpParserUpgrade as upgrade:
                 if self._should_upgrade():
+                    self._unset_keepalive_if_required()
                     return self.handle_websocket_upgrade()
                 data = self._without_upgrade() + data[upgrade.args[0] :]
             except httptools.HttpParserError as error:
@@ -63,13 +89,13 @@ class Http(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if len(self.headers) > MOST_HEADERS:
             raise HeadTooLarge(f"there are over {MOST_HEADERS} headers")
-        if self.parser.should_upgrade():
+        if upgrading := self.parser.should_upgrade():
             if self.parser.get_method() == b"CONNECT":
                 raise Unreadable("this is no proxy; expected GET or POST")
             if not self._should_upgrade():
                 return
         super().on_headers_complete()
-        if self.expect_100_continue and not self.parser.should_upgrade():
+        if self.expect_100_continue and not upgrading:
             # Refused at once, such a client sends no body, and its next request would be taken for one.
             self._may_keep_alive, self.cycle.keep_alive = self.cycle.keep_alive, False
 
@@ -83,6 +109,35 @@ class Http(HttpToolsProtocol):
         self.head, self._may_keep_alive = 0, False
         if not self.parser.should_upgrade():
             super().on_message_complete()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        cycle.scope["state"][SHORTCUT] = Shortcut(cycle)
+        super()._start_asgi_task(cycle, app)
+
+    def on_response_complete(self) -> None:
+        """As uvicorn's, without the timer that it starts and cancels for each request."""
+        if self.transport.is_closing():
+            return
+        self.flow.resume_reading()
+        if self.pipeline:
+            self._start_asgi_task(*self.pipeline.pop())
+        self._last_answer = self.loop.time()
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._last_answer = self.loop.time()
+        self._close_if_idle()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._unset_keepalive_if_required()
+        super().connection_lost(exc)
+
+    def _close_if_idle(self) -> None:
+        left = self.timeout_keep_alive - (0 if self.busy() else self.loop.time() - self._last_answer)
+        if left > 0:
+            self.timeout_keep_alive_task = self.loop.call_later(left, self._close_if_idle)
+        else:
+            self.transport.close()
 
     def eof_received(self) -> Any:
         """A client may close its side once it has asked. True keeps ours open for the answer."""
