@@ -3,13 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test test-ray lint bench
+.PHONY: serve test test-lowest test-ray lint bench
 
 serve: $(VENV)/.serving
 	$(BIN)/undula serve
 
 test: $(VENV)/.developing
 	$(BIN)/python -m pytest
+
+# Trains, exports and serves on the lowest versions that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear $(VENV)-lowest
+	$(PYTHON) tests/lowest.py > $(VENV)-lowest/constraints.txt
+	$(VENV)-lowest/bin/python -m pip install --quiet --constraint $(VENV)-lowest/constraints.txt \
+		--editable '.[formats,train]' httpx hypothesis openpyxl pandas pytest
+	$(VENV)-lowest/bin/python -m pytest -W ignore tests/test_python.py tests/readers/test_containers.py
 
 test-ray: $(VENV)/.developing
 	$(INSTALL) --editable '.[ray]'

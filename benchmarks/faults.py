@@ -1,16 +1,19 @@
 """What a real server does when things go wrong.
 
-python benchmarks/faults.py [stop] [kill] [overload] [limits] [crowds] [soak]
+python benchmarks/faults.py [stop] [kill] [overload] [limits] [crowds] [holding] [stalls] [reloads] [soak]
 """
 
 import asyncio
 import contextlib
+import gzip
 import json
-import socket
+import shutil
 import sys
+import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -20,8 +23,9 @@ from harness import Server, load, loading, megabytes, peak_megabytes, processes
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from helpers import wait_until
+from helpers import request, wait_until
 from undula import Client
+from undula.core.bundle import SHIPPED
 
 MIB = 2**20
 WAVE = json.dumps({"waveform": np.sin(np.arange(512) / 20).tolist()}).encode()
@@ -30,10 +34,15 @@ FORECAST = json.dumps({"model": "duffing", "observations": [[1, 0.5]], "horizon"
 
 
 def raw(server, path, length, start=b""):
-    connection = socket.create_connection(("127.0.0.1", server.port), timeout=120)
-    connection.sendall(b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (path, length))
-    connection.sendall(start)
-    return connection
+    return server.connect(request(path, start, length=length))
+
+
+def cap(server):
+    psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_DATA, (1024 * MIB,) * 2)
+
+
+def listed(field, item, count):
+    return b'{"%s": [%s]}' % (field, b",".join([item] * count))
 
 
 def status(connection):
@@ -112,9 +121,6 @@ def overload():
 
 
 def limits():
-    def listed(field, item, count):
-        return b'{"%s": [%s]}' % (field, b",".join([item] * count))
-
     def text(size):
         return json.dumps({"text": (" information" * size)[:size]}).encode()
 
@@ -131,7 +137,7 @@ def limits():
         "horizon": ("/forecast", horizon, 10_000, 10**12),
     }
     with Server() as server:
-        psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_DATA, (1024 * MIB,) * 2)
+        cap(server)
         for name, (path, make, *sizes) in cases.items():
             for size in sizes:
                 body, started = make(size), time.perf_counter()
@@ -161,7 +167,7 @@ async def many_sessions(server, count):
 
 def crowds():
     with Server("--max-upload-seconds", 20) as server, ThreadPoolExecutor(100) as pool:
-        psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_DATA, (1024 * MIB,) * 2)
+        cap(server)
         body = WAVE.ljust(64 * MIB)
         answers = Counter(pool.map(lambda _: status(raw(server, b"/classify", len(body), body)), range(100)))
         print(f"100 uploads of 64 MiB at once: {dict(answers)}, peak {peak_megabytes(server):.0f} MB")
@@ -177,6 +183,121 @@ def crowds():
         print(
             f"2 s after 20 callers left long texts: {processes(server)[0].cpu_percent(1):.0f}% of a core busy"
         )
+
+
+def holding():
+    """Each kind of caller sends for 3 s, and reads nothing."""
+
+    def frame(payload, length=None):
+        return b"\x81\xff%s\0\0\0\0%s" % ((length or len(payload)).to_bytes(8), payload)
+
+    session = (
+        b"GET /forecast?model=duffing HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+        b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+    )
+    observe = b'{"type":"observe","values":[1,0]}'
+    tiny = b"\x81%c\0\0\0\0%s" % (128 + len(observe), observe)
+    kinds = {
+        "20 × 20 MiB of headers": (20, b"", b"GET / HTTP/1.1\r\n" + b"X: a\r\n" * (20 * MIB // 6)),
+        "200 × 10 MB of pipelined requests": (200, b"", b"GET /models HTTP/1.1\r\n\r\n" * 400_000),
+        "200 × 10 MB of requests for long answers": (
+            200,
+            b"",
+            request(b"/forecast", FORECAST.replace(b"50", b"9999")) * 70_000,
+        ),
+        "100 sessions, each 5 MB ahead": (100, session, tiny * 128_000),
+        "500 sessions, each with most of a 1 MiB message": (500, session, frame(bytes(MIB - 9), MIB)),
+        "500 sessions, each 5 messages of 1 MiB ahead": (500, session, frame(observe.ljust(MIB)) * 5),
+        "20 sessions, each with 10 MB of pings": (20, session, (b"\x89\xfd" + bytes(129)) * 80_000),
+    }
+    for name, (count, opening, data) in kinds.items():
+        with Server() as server, contextlib.ExitStack() as stack:
+            cap(server)
+            left = {stack.enter_context(server.connect(opening)): memoryview(data) for _ in range(count)}
+            for connection in left:
+                assert not opening or connection.recv(12) == b"HTTP/1.1 101"
+                connection.setblocking(False)
+            deadline = time.monotonic() + 3
+            while time.monotonic() < deadline:
+                for connection, rest in left.items():
+                    with contextlib.suppress(OSError):
+                        left[connection] = rest[connection.send(rest[:MIB]) :]
+                time.sleep(0.01)
+            answer = status(raw(server, b"/classify", len(WAVE), WAVE))
+            print(f"{name}: peak {peak_megabytes(server):.0f} MB; another caller got {answer}")
+
+
+def stalls():
+    """The slowest health check while one request of up to 64 MiB is handled, and the size of its answer."""
+
+    def filled(template, item):
+        return template % b",".join([item] * ((64 * MIB - 200) // (len(item) + 1)))
+
+    v2, tensor = "/v2/models/waveforms/infer", b'"name":"waveforms","datatype":"FP32"'
+    form = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\n%s\r\n--b--\r\n'
+    cases = {
+        "v2 outputs": (v2, lambda: filled(b'{"inputs":[{}],"outputs":[%s]}', b'{"name":"a"}')),
+        "v2 name": (v2, lambda: filled(b'{"inputs":[{"name":"%s"}]}', b"a")),
+        "v2 id": (v2, lambda: filled(b'{"id":"%s"}', b"a")),
+        "v2 shape": (v2, lambda: filled(b'{"inputs":[{%s,"shape":[%%s]}]}' % tensor, b"1")),
+        "v2 data": (v2, lambda: filled(b'{"inputs":[{%s,"shape":[1,8],"data":[%%s]}]}' % tensor, b"1")),
+        "escapes beside a NaN": ("/perplexity", lambda: filled(b'{"texts":[NaN,"%s"]}', b"\\u00e9")),
+        "empty lists": ("/classify", lambda: filled(b'{"waveform":[%s]}', b"[]")),
+        "empty lists in a list": ("/classify", lambda: filled(b'{"waveforms":[[[%s]]]}', b"[]")),
+        "empty lists as a reading": (
+            "/forecast",
+            lambda: filled(b'{"model":"duffing","observations":[[%s]]}', b"[]"),
+        ),
+        "fields": ("/classify", lambda: filled(b"{%s}", b'"a":1')),
+        "NaNs": ("/classify", lambda: filled(b'{"waveforms":[[%s]]}', b"NaN")),
+        "huge integers": ("/classify", lambda: listed(b"waveform", b"1" + b"0" * 25, 2_000_000)),
+        "10,000 waveforms": (
+            "/classify",
+            lambda: listed(b"waveforms", b"[%s1]" % (b"0.1234567," * 600), 10_000),
+        ),
+        "10,000 short ones": ("/classify", lambda: listed(b"waveforms", b"[%s1]" % (b"0," * 190), 10_000)),
+        "4,096 channels each": (
+            "/classify",
+            lambda: listed(b"waveforms", b"[%s[1]]" % (b"[1]," * 4095), 250),
+        ),
+        "10,000 readings": (
+            "/forecast",
+            lambda: listed(b"observations", b"[1,0]", 10_000)[:-1] + b',"model":"duffing"}',
+        ),
+        "a file that unpacks large": ("/classify/file", lambda: form % gzip.compress(b"1\n" * 30_000_000, 1)),
+    }
+    with Server() as server, ThreadPoolExecutor(1) as pool:
+        cap(server)
+        for name, (path, make) in cases.items():
+            data = request(
+                path.encode(),
+                make(),
+                b"Connection: close\r\nContent-Type: multipart/form-data; boundary=b\r\n",
+            )
+            started, slowest = time.perf_counter(), 0
+            answer = pool.submit(lambda data=data: server.connect(data).makefile("rb").read())
+            while not answer.done():
+                slowest = max(slowest, server.http.get("/healthz").elapsed.total_seconds())
+                time.sleep(0.005)
+            took, answer = time.perf_counter() - started, answer.result()
+            print(
+                f"{name}: {answer[9:12].decode()} in {took:.2f} s, {len(answer):,} bytes; health within {slowest:.2f} s"
+            )
+        print(f"Stalls: peak {peak_megabytes(server):.0f} MB")
+
+
+def reloads():
+    with tempfile.TemporaryDirectory() as models:
+        manifest = Path(shutil.copytree(SHIPPED / "english", f"{models}/english")) / "manifest.json"
+        with Server("--models", models) as server:
+            worker, seen = processes(server)[0], []
+            for count in range(1, 101):
+                server.post("/perplexity", text="The tide turned before dawn. " * 50)
+                manifest.touch()
+                wait_until(lambda count=count: server.log().count("serving english") > count)
+                if count % 20 == 0:
+                    seen.append(f"{megabytes(server):.0f} MB and {worker.num_threads()} threads")
+    print(f"After each 20 of 100 reloads: {', '.join(seen)}")
 
 
 def soak(minutes=10):
@@ -206,6 +327,9 @@ def soak(minutes=10):
 
 
 if __name__ == "__main__":
-    trials = {trial.__name__: trial for trial in (stop, kill, overload, limits, crowds, soak)}
+    trials = {
+        trial.__name__: trial
+        for trial in (stop, kill, overload, limits, crowds, holding, stalls, reloads, soak)
+    }
     for name in sys.argv[1:] or trials:
         trials[name]()
