@@ -32,13 +32,13 @@ def tone(rng, period, samples):
 @pytest.mark.parametrize("units", [range(12), [0, 1, 0, 2, 2, 0, 3, 1, 4, 4, 4, 4]])
 def test_left_out_votes_equal_refitting_without_the_unit(units):
     torch.manual_seed(0)
-    ridge, units = Ridge(Features(*torch.randn(5, 12, 7)), F.one_hot(torch.arange(12) % 3)), np.array(units)
+    ridge, units = Ridge(Features(*torch.randn(6, 12, 7)), F.one_hot(torch.arange(12) % 3)), np.array(units)
     blend = Blend(WEIGHTS, penalty=0.1)
     parts = (kind.numpy() * share**0.5 for kind, share in zip(ridge.features, blend.shares(), strict=True))
     design, votes = np.hstack([*parts, np.ones((12, 1))]), ridge.left_out(blend, torch.tensor(units)).sum(1)
     for unit in set(units):
         x, y = design[units != unit], ridge.targets.numpy()[units != unit]
-        solution = np.linalg.solve(x.T @ x + 0.1 * np.eye(36), x.T @ y)
+        solution = np.linalg.solve(x.T @ x + 0.1 * np.eye(43), x.T @ y)
         np.testing.assert_allclose(votes[units == unit], design[units == unit] @ solution, atol=1e-4)
 
 

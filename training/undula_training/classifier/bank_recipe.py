@@ -50,9 +50,9 @@ class Trial:
             for fold in range(FOLDS):
                 if len(held := np.flatnonzero(folds == fold)) and not (alone and len(rows) >= SCORED):
                     network, _ = self.fitter.fit(np.flatnonzero(folds != fold), choice)
-                    probabilities, novelty = self.fitter.judge(network, held)
+                    logits, novelty = self.fitter.judge(network, held)
                     rows += held.tolist()
-                    best += probabilities.argmax(1).tolist()
+                    best += logits.argmax(1).tolist()
                     null += (novelty >= 1).tolist()
             self._outcomes[choice] = Outcomes(np.array(rows, int), np.array(best, int), np.array(null, bool))
         return self._outcomes[choice]

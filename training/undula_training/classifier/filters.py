@@ -9,10 +9,13 @@ from torch.nn import functional as F
 
 TAPS = 9
 SCALES = 12
-KERNELS = 96  # at each scale; a multiple of 16, which onnxruntime's blocked convolution needs
+KERNELS = 80  # at each scale; a multiple of 16, which onnxruntime's blocked convolution needs
 SEGMENTS = 4
 POSITIONS = 96  # read by a filter that spans a quarter of the signal; a finer one reads more
-STEEPNESS = 50  # of each threshold, per standard deviation: a ramp, so that rounding cannot flip a feature
+STEEPNESS = (
+    300  # per standard deviation. A threshold is a ramp, 6 wide, so that rounding cannot flip a feature
+)
+MOST_PEAK = 10  # so that one spike cannot outvote everything else
 BANDS = 32
 FRAME_SEGMENTS = 8
 OUTLINE = 64
@@ -27,6 +30,7 @@ class Features(NamedTuple):
 
     rate: Tensor  # how often each filter passes its threshold
     timing: Tensor  # the same, in each segment
+    peak: Tensor  # each filter's highest response, in standard deviations over its threshold
     spectrum: Tensor  # log amplitude by band: over the whole signal, then at its peak and in each segment
     outline: Tensor  # the signal itself, coarsely
     level: Tensor  # each channel's mean, and log spread; where those stand in training; how the channels go together
@@ -92,21 +96,22 @@ class Scale(nn.Module):
             self._source(shape), self.kernels, self.biases, (1, self.stride), 0, (1, self.dilation)
         )
 
-    def forward(self, shape: Tensor) -> Tensor:
-        """[batch, kernels, 1, segments]: the share of positions at which each filter passes its threshold."""
-        above = self._responses(shape).clamp(0, 1)
+    def forward(self, shape: Tensor) -> tuple[Tensor, Tensor]:
+        """[batch, kernels, 1, n]: each segment's share of positions that pass the threshold, and the one peak."""
+        responses = self._responses(shape)
+        above = F.hardsigmoid(responses)  # unlike a clip, it keeps to onnxruntime's blocked layout
         if self.exact:
-            return F.avg_pool2d(above, (1, self.cell))
-        return above @ overlapping(above.shape[-1], SEGMENTS, shape.device)
+            return F.avg_pool2d(above, (1, self.cell)), F.max_pool2d(responses, (1, SEGMENTS * self.cell))
+        return above @ overlapping(above.shape[-1], SEGMENTS, shape.device), responses.amax(-1, keepdim=True)
 
     def draw(self, shapes: list[Tensor], across: bool) -> None:
         """Draws the filters, and their thresholds from what they give on these signals."""
         channels, taps = self.kernels.shape[1], self.kernels.shape[-1]
-        # Half are MiniRocket's, three taps of 2 and six of -1. Half are pieces of the signals themselves.
+        # Most are MiniRocket's, three taps of 2 and six of -1. A quarter are pieces of the signals themselves.
         kernels = (torch.rand(KERNELS, channels, TAPS).argsort(-1) < 3) * 3.0 - 1
         reach = (taps - 1) * self.dilation + 1
         sources = [self._source(shape)[0, :, 0] for shape in shapes]
-        for kernel, share in zip(range(KERNELS // 2), torch.rand(KERNELS).tolist(), strict=False):
+        for kernel, share in zip(range(KERNELS // 4), torch.rand(KERNELS).tolist(), strict=False):
             source = sources[kernel % len(sources)]
             piece = source[:, int(share * (source.shape[1] - reach + 1)) :][:, : reach : self.dilation]
             kernels[kernel] = 1e-3 * kernels[kernel] + (piece.diff() if self.slope else piece)
@@ -117,7 +122,7 @@ class Scale(nn.Module):
         self.kernels = (-F.pad(kernels, (1, 1)).diff() if self.slope else kernels)[:, :, None]
         seen = torch.cat([self._responses(shape)[0, :, 0] for shape in shapes], dim=-1)
         gain = STEEPNESS / seen.std(-1).clamp(min=1e-2)
-        self.biases = 0.5 - gain * seen.gather(-1, torch.randint(seen.shape[-1], (KERNELS, 1)))[:, 0]
+        self.biases = -gain * seen.gather(-1, torch.randint(seen.shape[-1], (KERNELS, 1)))[:, 0]
         self.kernels = gain[:, None, None, None] * self.kernels
 
 
@@ -162,6 +167,7 @@ class Filters(nn.Module):
         self.sizes = (
             rates,
             rates * SEGMENTS,
+            rates,
             spectra,
             channels * self.outline,
             2 * channels * (1 + LEVELS) + 2 * self.coupled**2,
@@ -188,7 +194,9 @@ class Filters(nn.Module):
     def forward(self, x: Tensor) -> Features:
         shape, mean, spread = standardise(x)
         flat, levels = shape[:, :, None], torch.cat([mean, spread.log()], dim=1)
-        cells = torch.cat([scale(flat) for scale in self.scales], dim=1)
+        cells, peaks = (
+            torch.cat(parts, dim=1) for parts in zip(*(scale(flat) for scale in self.scales), strict=True)
+        )
         level = [levels[..., 0], torch.tanh((levels - self.edges) / self.widths).flatten(1)]
         if self.coupled:
             some = shape[:, : self.coupled]
@@ -197,6 +205,7 @@ class Filters(nn.Module):
         return Features(
             F.avg_pool2d(cells, (1, SEGMENTS)).flatten(1),
             cells.flatten(1),
+            peaks.flatten(1).clamp(-MOST_PEAK * STEEPNESS, MOST_PEAK * STEEPNESS) / STEEPNESS,
             self.spectrum(flat),
             (shape @ overlapping(x.shape[-1], self.outline, x.device)).flatten(1),
             torch.cat(level, dim=1),

@@ -29,6 +29,7 @@ Network = ThreeEnzyme | VotesAlone
 
 BLOCK = 4096  # examples in one solution; more are solved in blocks and averaged, to keep the cost linear
 TUNING = 600  # examples that choose the blend and the temperature, and that train the transformer
+MOST_COPIES = 3  # of each whole recording, where they are few: itself, and others shifted and with noise
 RATES = (3e-4, 1e-3, 3e-3)
 BATCH_SAMPLES = 2**14
 _LAST_OF_A_BRANCH = (".out", ".mlp.2", "memory.modulation", "gate.2")
@@ -50,11 +51,16 @@ class Fitter:
         self.filters = Filters(channels, length, exact)
         drawn = dealt(examples.classes, np.random.default_rng(run.seed), evenly=True)[: max(64, classes)]
         self.filters.draw([examples.values[row] for row in drawn], across=not self.windowed)
-        alike = (torch.stack(list(same)) for _, same in groupby(examples.values, lambda x: x.shape))
+        # An example's copies follow the examples, each at a multiple of their count.
+        self.copies = (
+            1 if self.windowed or classes == 1 else min(max(TUNING // len(examples), 1), MOST_COPIES)
+        )
+        values = examples.values + [_jittered(x) for _ in range(1, self.copies) for x in examples.values]
+        alike = (torch.stack(list(same)) for _, same in groupby(values, lambda x: x.shape))
         batches = [x for same in alike for x in same.split(max(BATCH_SAMPLES // same[0].numel(), 1))]
         self.features = Features(*map(torch.cat, zip(*map(self.filters, batches), strict=True)))
         self.statistics = torch.cat([statistics(x) for x in batches])
-        self.targets = F.one_hot(torch.from_numpy(examples.classes), classes).float()
+        self.targets = F.one_hot(torch.from_numpy(examples.classes), classes).float().repeat(self.copies, 1)
 
     def _of(self, rows: Rows) -> Features:
         return Features(*(kind[rows] for kind in self.features))
@@ -67,47 +73,49 @@ class Fitter:
             self.config, exemplars=min(len(rows), max(novelty.EXEMPLARS, 4 * self.config.classes))
         )
         stem = Votes(self.filters, config.classes, config.exemplars, config.width)
+        votes = self._solve(stem, rows, units)
         even = dealt(examples.classes[rows], rng, evenly=True)[: max(novelty.MEASURED, config.exemplars)]
-        stem.novelty.learn(self._of(rows[even]), units[even], self.windowed)
-        for parameter in stem.maps.parameters():
-            parameter.zero_()
-        if config.classes > 1:
-            votes = self._solve(stem, rows, units)
-            if choice != "votes":
-                config = replace(config, layers=1)
-                if network := self._whole(config, stem, votes, rows[:TUNING], units[:TUNING], choice):
-                    return network, config
-        return VotesAlone(stem), replace(config, layers=0)
+        summed = F.pad(votes.sum(1), (0, 0, 0, len(rows) - len(votes)), value=math.nan)
+        stem.novelty.learn(self._of(rows[even]), summed[even], units[even], self.windowed)
+        if config.classes > 1 and choice != "votes":
+            whole, tokens = replace(config, layers=1), votes * stem.temperature * stem.tokens
+            if network := self._whole(whole, stem, tokens, rows[:TUNING], units[:TUNING], choice):
+                return network, whole
+        return VotesAlone(stem), config
 
     def judge(self, network: Network, rows: Rows) -> tuple[Tensor, Tensor]:
-        """What the network gives for these examples, from their features."""
-        stem, features = network.stem, self._of(rows)
+        """The logits and the novelty that the network gives for these examples, from their features."""
+        stem = network.stem
         assert isinstance(stem, Votes)
-        votes = stem.cast(features)
-        with torch.no_grad():
-            if isinstance(network, ThreeEnzyme):
-                return network.logits(stem.widen(votes), self.statistics[rows]).softmax(-1), stem.novelty(
-                    features
-                )
-            return votes.mean(1).softmax(-1), stem.novelty(features)
+        votes, strangeness = stem.cast(self._of(rows))
+        if isinstance(network, ThreeEnzyme):
+            return network.logits(stem.widen(votes), self.statistics[rows]), strangeness
+        return votes.mean(1), strangeness
 
     def _solve(self, stem: Votes, rows: Rows, units: Tensor) -> Tensor:
-        """Sets the stem's maps, and returns the left-out votes of the rows that tuned them."""
+        """Sets the stem's maps and temperature, and returns the left-out votes of the rows that tuned them."""
+        for name, parameter in stem.maps.named_parameters():
+            parameter.fill_(1 / stem.tokens if "bias" in name and self.config.classes == 1 else 0)
+        if self.config.classes == 1:
+            return torch.full((len(rows), stem.tokens, 1), 1 / stem.tokens)
+        tuned = rows[:TUNING]
+        rows = np.concatenate([rows + copy * len(self.examples) for copy in range(self.copies)])
+        units = units.repeat(self.copies)[:TUNING]
         tuning = Ridge(self._of(rows[:TUNING]), self.targets[rows[:TUNING]])
-        blend = tuning.choose(units[:TUNING])
-        votes = tuning.left_out(blend, units[:TUNING])
-        temperatures, soft = torch.logspace(0, 1.5, 24), self._softened(rows[:TUNING])
+        blend = tuning.choose(units)
+        votes = tuning.left_out(blend, units)[: len(tuned)]
+        temperatures, soft = torch.logspace(0, 1.5, 24), self._softened(tuned)
         losses = torch.stack(
             [F.cross_entropy(votes.sum(1) * temperature, soft) for temperature in temperatures]
         )
-        factor = float(temperatures[losses.argmin()]) * stem.tokens  # the network averages its tokens
+        stem.temperature = temperatures[losses.argmin(), None]
         blocks = np.array_split(rows, math.ceil(len(rows) / BLOCK))
         for block in blocks:
             ridge = tuning if len(rows) <= TUNING else Ridge(self._of(block), self.targets[block])
             solved = (part for pair in ridge.solve(blend) for part in pair)
             for parameter, part in zip(stem.maps.parameters(), solved, strict=True):
-                parameter.add_(part, alpha=factor / len(blocks))
-        return votes * factor
+                parameter.add_(part, alpha=1 / len(blocks))
+        return votes
 
     def _softened(self, rows: Rows) -> Tensor:
         """Labels, softened as far as the count of examples leaves them in doubt."""
@@ -151,6 +159,13 @@ class Fitter:
         errors = network.logits(tokens[held], levels[held]).argmax(1).cpu() != truth
         network.cpu()
         return network if choice == "whole" or wins(errors, missed) else None
+
+
+def _jittered(x: Tensor) -> Tensor:
+    """Shifted by about 1% of its length, with noise of a third of its usual step."""
+    length = x.shape[-1]
+    shifted = (torch.arange(length) + round(0.01 * length * float(torch.randn(())))).clamp(0, length - 1)
+    return x[:, shifted] + torch.randn_like(x) * x.diff().abs().median(-1, keepdim=True).values / 3
 
 
 def wins(errors: Tensor, rivals: Tensor, deviations: float = 2) -> bool:

@@ -22,7 +22,7 @@ LONG = 1024  # samples, from which windows are tried beside whole recordings
 SHORTEST_WINDOW = 16
 MOST_OVERLAP = 16  # windows that hold one sample
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0, "h": 3600.0}
-CACHED_SAMPLES = 2**13  # in one run of the graph
+CACHED_SAMPLES = 2**11  # in one run of the graph
 
 
 def labels_of(signals: Sequence[Signal], known: Sequence[str] = ()) -> list[str]:
@@ -158,7 +158,7 @@ def _details(
     return Details(
         labels=labels,
         preparation=preparation,
-        rows=min(max(CACHED_SAMPLES // preparation.length, 8 if preparation.length <= 4096 else 1), 64),
+        rows=min(max(CACHED_SAMPLES // preparation.length, 8 if preparation.length <= 4096 else 1), 32),
         hop=hop,
         whole_up_to=whole_up_to,
         channel_names=signals[0].channel_names,

@@ -10,7 +10,7 @@ from torch import Tensor
 from undula_training.classifier.filters import Features
 
 PENALTIES = torch.logspace(-2.5, 1, 8).tolist()
-WEIGHTS = {"rate": 1.0, "timing": 0.5, "spectrum": 0.3, "outline": 0.0, "level": 0.0}
+WEIGHTS = {"rate": 1.0, "timing": 0.4, "peak": 0.5, "spectrum": 0.3, "outline": 0.0, "level": 0.0}
 # Other weights to try, and the share by which one must cut the left-out error to be taken.
 TRIALS = [("level", (1.0, 20.0), 0.1), ("spectrum", (2.0,), 0.03), ("outline", (0.5,), 0.02)]
 SURE = 0.1  # a left-out error; guessing between two classes has 0.5
