@@ -7,15 +7,14 @@ from time import monotonic
 from typing import Any
 
 from undula.api import metrics
-from undula.api.http import Http
+from undula.api.protocols import SMALL_READ, Http
 from undula.serving.settings import Settings
 
 SLACK = 2**12  # bytes that a connection may hold uncounted: less than its own objects take
 SWEEP_SECONDS = 0.25
-WAITING_MESSAGE = 300  # bytes of uvicorn's objects, for one that a session has yet to take
 # A read is parsed whole, so its size bounds what one turn can queue. Within a body it may be larger.
 _BUFFER = memoryview(bytearray(2**16))
-_SMALL = _BUFFER[: 2**14]
+_SMALL = _BUFFER[:SMALL_READ]
 
 
 class Ledger:
@@ -78,7 +77,6 @@ class Connection(asyncio.BufferedProtocol):
         self._inner: Any = self._http  # or the WebSocket's protocol, after an upgrade
         self._ledger, self._call_soon = _ledger(), self._http.loop.call_soon
         self._parts: list[bytes] = []
-        self._queued: int = 0  # bytes of the WebSocket messages in the last read
         self._written = 0
         self._early = 0  # bytes of the next answer that have gone already
         self._progress = 0, monotonic()
@@ -90,7 +88,6 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._ledger.forget(self)
-        self._http.pipeline.clear()
         self._inner.connection_lost(error)
 
     def get_buffer(self, sizehint: int) -> memoryview:
@@ -98,32 +95,20 @@ class Connection(asyncio.BufferedProtocol):
         return _BUFFER if cycle and cycle.more_body and not self._http.head else _SMALL
 
     def buffer_updated(self, nbytes: int) -> None:
-        http = self._http
-        if self._inner is http:
-            begun = http.head
-            http.data_received(_BUFFER[:nbytes])
-            if http.head or http.pipeline:
-                if not begun:
-                    self._progress = self._sent(), monotonic()
+        http, begun = self._http, self._http.head
+        if self._inner is not http:
+            self._inner.data_received(bytes(_BUFFER[:nbytes]))
+            if self._inner.holding() > SLACK:
                 self._ledger.note(self, self.holding())
             return
-        arrived = self._unfinished() + nbytes
-        self._inner.data_received(bytes(_BUFFER[:nbytes]))
-        self._queued = arrived + WAITING_MESSAGE * self._inner.queue.qsize()
-        if (size := self.holding()) > SLACK:
-            self._ledger.note(self, size)
+        http.data_received(_BUFFER[:nbytes])
+        if begun or http.head or http.pipeline:
+            if not begun:
+                self._progress = self._sent(), monotonic()
+            self._ledger.note(self, self.holding())
 
     def holding(self) -> int:
-        unread: int = self._transport.get_write_buffer_size()
-        if isinstance(self._inner, Http):
-            return unread + self._http.holding()
-        return unread + max(self._unfinished(), self._queued if self._inner.queue.qsize() else 0)
-
-    def _unfinished(self) -> int:
-        """Bytes of a WebSocket message that is still arriving. Its fragments count as the largest that it may be."""
-        fragments = len(self._inner.frames)
-        whole = self._ledger.settings.max_message_bytes + 64 * fragments if fragments else 0
-        return len(self._inner.conn.reader.buffer) + whole
+        return int(self._transport.get_write_buffer_size() + self._inner.holding())
 
     def stuck_for(self) -> float:
         """Seconds for which the client has read nothing of what waits for it, or has left its headers unfinished."""

@@ -38,12 +38,14 @@ def run() -> None:
     settings = Settings.from_environment()
     # NumPy's share of the work is small, and its own thread pool would only spin beside onnxruntime's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    connection: Any = _connection
+    # By name, so that only the workers import them: the metrics must know their folder first.
+    connection: Any = "undula.api.connection:Connection"
+    websocket: Any = "undula.api.protocols:WebSocket"
     config = uvicorn.Config(
         f"{__name__}:worker_app",
         factory=True,
         http=connection,
-        ws="websockets-sansio",
+        ws=websocket,
         host=settings.host,
         port=settings.port,
         workers=settings.workers,
@@ -70,12 +72,6 @@ def run() -> None:
         parent.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in parent.processes):
         sys.exit(STARTUP_FAILURE)
-
-
-def _connection(**arguments: Any) -> Any:
-    from undula.api.connection import Connection  # in the worker: the metrics must know their folder first
-
-    return Connection(**arguments)
 
 
 def worker_app() -> ASGIApp:

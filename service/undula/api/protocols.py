@@ -1,6 +1,6 @@
-"""uvicorn's protocol for httptools, with the bounds that it lacks.
+"""uvicorn's protocols, with the bounds that they lack, and a count of what they hold.
 
-Its other protocol, h11, has most of them, but is far slower.
+Its other one for HTTP, h11, has most of them, but is far slower.
 """
 
 from typing import Any
@@ -8,6 +8,8 @@ from typing import Any
 import httptools
 from pydantic_core import to_json
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 
 from undula.api import metrics
 from undula.api.call import SHORTCUT
@@ -16,7 +18,9 @@ from undula.core.results import Failure
 
 LONGEST_HEAD = 2**16  # bytes, as for trailers; nginx allows half of this
 MOST_HEADERS = 256
-WAITING_REQUEST = 2500  # bytes of uvicorn's objects, for one that is pipelined
+# Bytes of uvicorn's objects, for a request that is pipelined and for a message that its session has yet to take.
+WAITING_REQUEST, WAITING_MESSAGE = 3500, 300
+SMALL_READ = 2**14
 
 
 class Shortcut:
@@ -29,7 +33,10 @@ class Shortcut:
 
     def body(self, most: int) -> bytes | None:
         cycle = self._cycle
-        return None if cycle.more_body or len(cycle.body) > most else bytes(cycle.body)
+        if cycle.more_body or len(cycle.body) > most:
+            return None
+        body, cycle.body = cycle.body, bytearray()
+        return bytes(body)
 
     def respond(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
         """The headers are not checked, so they must be the server's own."""
@@ -46,11 +53,14 @@ class Shortcut:
 
 class Http(HttpToolsProtocol):
     head = 0  # bytes in the reads since one last held a body or ended a request
+    _long_head = 0  # that of the last request, which outlives it, if it took several reads
     _may_keep_alive = _refused = False
 
     def holding(self) -> int:
         """Bytes of the requests that no handler has yet."""
-        return self.head + sum(WAITING_REQUEST + len(cycle.body) for cycle, _ in self.pipeline)
+        return (
+            self.head + self._long_head + sum(WAITING_REQUEST + len(cycle.body) for cycle, _ in self.pipeline)
+        )
 
     def busy(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete
@@ -94,6 +104,7 @@ class Http(HttpToolsProtocol):
                 raise Unreadable("this is no proxy; expected GET or POST")
             if not self._should_upgrade():
                 return
+        self._long_head = self.head if self.head > SMALL_READ else 0
         super().on_headers_complete()
         if self.expect_100_continue and not upgrading:
             # Refused at once, such a client sends no body, and its next request would be taken for one.
@@ -130,6 +141,7 @@ class Http(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._unset_keepalive_if_required()
+        self.pipeline.clear()
         super().connection_lost(exc)
 
     def _close_if_idle(self) -> None:
@@ -163,3 +175,28 @@ class Http(HttpToolsProtocol):
             # Closed with input unread, the connection would be reset, and the client might lose the answer.
             self.loop.call_later(2, self.transport.close)
         self.head = 0
+
+
+class WebSocket(WebSocketsSansIOProtocol):
+    _queued = 0  # bytes of the messages that the last read completed
+
+    def holding(self) -> int:
+        """Bytes of the messages that the session has yet to take. Fragments count as the most that they may be."""
+        fragments = len(self.frames) and self.config.ws_max_size + WAITING_MESSAGE * len(self.frames)
+        return len(self.conn.reader.buffer) + fragments + (self._queued if self.queue.qsize() else 0)
+
+    def handle_events(self) -> None:
+        frames = [event for event in self.conn.events if isinstance(event, Frame)]
+        self._queued = self.config.ws_max_size if self.frames else 0
+        super().handle_events()
+        for frame in frames:
+            self._queued += WAITING_MESSAGE + len(frame.data)
+            frame.data = b""  # the parser keeps its last frame until it has another
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        # These are in a reference cycle, which the collector might leave for long.
+        self.frames.clear()
+        self.conn.reader.buffer.clear()
+        while self.handshake_complete and self.queue.qsize():
+            self.queue.get_nowait()
+        super().connection_lost(exc)
