@@ -112,20 +112,8 @@ def beats(data):
 def activity(data):
     people, rows = sorted((data / "activity").iterdir()), []
     for pair in (people[:2], people[2:4], people[4:]):
-        # Label 0 marks each file's last row alone.
-        parts = [
-            [
-                s
-                for path in paths
-                for s in read_labelled(path, ReadOptions(label_column="5"))
-                if s.label != "0"
-            ]
-            for paths in ([p for p in people if p not in pair], pair)
-        ]
-        own, others = parts
-        model = train(
-            [s.values for s in own], [s.label for s in own], groups=[s.source for s in own], window=256
-        )
+        model = train([path for path in people if path not in pair], label_column=5)
+        others = [signal for path in pair for signal in read_labelled(path, ReadOptions(label_column="5"))]
         rows.append(
             (
                 ", ".join(path.name.partition(".")[0] for path in pair),

@@ -105,6 +105,16 @@ def test_windows_are_taken_where_whole_recordings_validate_no_better(choose, cap
     assert choose(events).details.window is None and "Taking whole recordings" in capsys.readouterr().out
 
 
+def test_a_stray_label_in_a_log_is_left_out_and_does_not_shrink_the_window(choose, capsys):
+    rng = np.random.default_rng(7)
+    runs = [("rest", 5, 2100), ("walk", 9, 2100), ("0", 9, 1)]
+    trial = choose(
+        [Signal("", tone(rng, *run), label=label, source="log") for label, *run in runs], runs=True
+    )
+    assert (trial.details.labels, trial.details.window) == (["rest", "walk"], 128)
+    assert "never last 16 samples: 0" in capsys.readouterr().out
+
+
 def test_the_phase_between_channels_counts_where_nothing_else_tells_the_classes_apart(choose):
     rng, angle = np.random.default_rng(6), np.arange(4000) / 7
     turns = {way: np.sin([angle, angle + way]) + rng.normal(0, 0.1, (2, 4000)) for way in (-2, 2)}

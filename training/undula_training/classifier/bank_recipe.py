@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from undula.core.errors import Invalid, option
+from undula.core.errors import Invalid, excerpt, option
 from undula.readers import Signal
+from undula.readers.table import listed
 from undula.tasks.classify.blocks import Details
 from undula.tasks.classify.model import Classifier
 from undula_training.checkpoint import Checkpoint
@@ -98,9 +99,12 @@ def chosen(
     run: Run, signals: Sequence[Signal], window: int | str | None, hop: int | str | None, runs: bool
 ) -> Trial:
     """`runs`: the signals are stretches of longer recordings, as a label column gives them."""
-    labels = recordings.labels_of(signals)
     rate = min((signal.sample_rate for signal in signals if signal.sample_rate), default=None)
     signals = recordings.at_rate(signals, rate)
+    asked = None if window in (None, "whole") else recordings.in_samples("window", window or 0, rate)
+    if runs:
+        signals = _without_strays(run, signals, asked or recordings.SHORTEST_WINDOW)
+    labels = recordings.labels_of(signals)
 
     def trial(details: Details) -> Trial:
         return Trial(run, details, _cut(run, signals, details, runs))
@@ -109,8 +113,8 @@ def chosen(
         step = None if hop is None else recordings.in_samples("hop", hop, rate)
         return trial(recordings.for_windows(signals, labels, size, step))
 
-    if window not in (None, "whole"):
-        return in_windows(recordings.in_samples("window", window or 0, rate))
+    if asked is not None:
+        return in_windows(asked)
     size, few = recordings.usual_window(signals), recordings.too_few(signals)
     if hop is not None:
         if window:
@@ -141,6 +145,16 @@ def chosen(
     return _said(windows, "whole recordings validate no better")
 
 
+def _without_strays(run: Run, signals: Sequence[Signal], window: int) -> Sequence[Signal]:
+    """A label column often marks a few rows with a label of their own, such as a log's last row."""
+    longest = recordings.longest_of_each(signals)
+    strays = {label for label, samples in longest.items() if samples < window}
+    if not strays or len(longest) - len(strays) < 2:
+        return signals
+    run.say(f"Leaving out the labels that never last {window:,} samples: {listed(sorted(strays))}")
+    return [signal for signal in signals if signal.label not in strays]
+
+
 def _said(trial: Trial, why: str) -> Trial:
     preparation = trial.details.preparation
     time = f" ({preparation.length / preparation.sample_rate:.3g} s)" if preparation.sample_rate else ""
@@ -167,14 +181,14 @@ def _cut(run: Run, signals: Sequence[Signal], details: Details, runs: bool) -> E
                 f"Learning from {len(taken):,} of the {len(signals):,} recordings, drawn evenly from the classes"
             )
         return taken
-    long = [signal.values.shape[-1] >= details.window for signal in signals]
-    if lost := {s.label for s in signals} - {s.label for s, kept in zip(signals, long, strict=True) if kept}:
-        raise Invalid(
-            f"no recording of {min(map(str, lost))!r} is as long as a window of {details.window:,} samples; "
-            f"choose a shorter {option('window')}"
-        )
-    if not all(long):
-        run.say(f"Windows of {details.window:,} samples leave out {long.count(False):,} shorter recordings")
+    for label, samples in recordings.longest_of_each(signals).items():
+        if samples < details.window:
+            raise Invalid(
+                f"no recording of {excerpt(label)!r} is as long as a window of {details.window:,} samples; "
+                f"choose a shorter {option('window')}"
+            )
+    if short := sum(signal.values.shape[-1] < details.window for signal in signals):
+        run.say(f"Windows of {details.window:,} samples leave out {short:,} shorter recordings")
     return examples.windows(signals, details.labels, details.preparation, runs)
 
 

@@ -69,6 +69,13 @@ def in_samples(name: str, span: int | str, rate: float | None) -> int:
     return int(number)
 
 
+def longest_of_each(signals: Sequence[Signal]) -> dict[str, int]:
+    longest: dict[str, int] = {}
+    for signal in signals:
+        longest[str(signal.label)] = max(longest.get(str(signal.label), 0), signal.values.shape[-1])
+    return longest
+
+
 def usual_window(signals: Sequence[Signal]) -> int:
     """A power of two. The smallest class gives 16 of them, and the usual recording 4."""
     totals: Counter[str | None] = Counter()
@@ -78,7 +85,7 @@ def usual_window(signals: Sequence[Signal]) -> int:
     rate = signals[0].sample_rate or 0
     longest = min(max(rate / 10, 2048), 8192, max(5 * rate, 128) if rate else math.inf)
     fits = min(longest, max(min(totals.values()) / 16, SHORTEST_WINDOW), typical_length(signals) / 4)
-    return int(2 ** math.floor(math.log2(max(fits, 1))))
+    return int(2 ** math.floor(math.log2(max(min(fits, *longest_of_each(signals).values()), 1))))
 
 
 def typical_length(signals: Sequence[Signal]) -> int:

@@ -2,8 +2,9 @@
 
 import functools
 import os
-from collections import Counter, defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from undula.core.bundle import Bundle
 from undula.core.devices import Device
-from undula.core.errors import UndulaError
+from undula.core.errors import BadBundle, UndulaError
 from undula.core.limits import Limits
 from undula.core.model import Measure, Model
 from undula.core.options import as_text
@@ -130,21 +131,14 @@ class Classifier(Model[Block, Verdicts]):
         return (Block(windows[at : at + step], length, limit) for at in range(0, len(windows), step))
 
     def answers(self, verdicts: Verdicts) -> list[Classification]:
-        name, version, labels, segments = self.name, self.version, self.labels, verdicts.segments
-        rows = zip(verdicts.labels, verdicts.probabilities.tolist(), verdicts.novelty, strict=True)
-        return [
-            _classification(
-                {
-                    "model": name,
-                    "version": version,
-                    "label": label,
-                    "probabilities": dict(zip(labels, row, strict=True)),
-                    "novelty": novelty,
-                    "segments": segments,
-                }
-            )
-            for label, row, novelty in rows
-        ]
+        # The hottest path there is: `_infer` has checked the lengths that each `zip` would.
+        identity, labels, answers = self.identity, self.labels, []
+        for label, row, novelty in zip(verdicts.labels, verdicts.probabilities.tolist(), verdicts.novelty):  # noqa: B905
+            fields = {**identity, "label": label, "probabilities": dict(zip(labels, row)), "novelty": novelty}  # noqa: B905
+            if verdicts.segments:
+                fields["segments"] = verdicts.segments
+            answers.append(_classification(fields))
+        return answers
 
     def cost(self, item: Block) -> float:
         # Preparing 64,000 samples takes about as long as one full run of the graph.
@@ -157,30 +151,33 @@ class Classifier(Model[Block, Verdicts]):
         )
 
     def run(self, items: list[Block]) -> list[Verdicts]:
-        alike: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
-        for index, item in enumerate(items):
-            alike[item.values.shape[-1], item.samples].append(index)
-        probabilities, novelty = self._infer(
-            [
-                (_join([items[index].values for index in indices]), samples)
-                for (_, samples), indices in alike.items()
-            ]
-        )
-        best, known = probabilities.argmax(1).tolist(), self.labels
-        results, given, start = {}, list[str | None](), 0
-        for indices in alike.values():
-            for index in indices:
-                end, limit = start + len(items[index].values), items[index].limit
-                labels = [known[best[at]] if novelty[at] < limit else None for at in range(start, end)]
-                results[index], start = Verdicts(probabilities[start:end], labels, novelty[start:end]), end
-                given += labels
-        for label, times in Counter(given).items() if len(given) > 1 else [(given[0], 1)]:
+        kinds = [(item.values.shape[-1], item.samples) for item in items]
+        if kinds.count(kinds[0]) == len(kinds):
+            return self._verdicts(items, [(_join([item.values for item in items]), items[0].samples)])
+        order = sorted(range(len(items)), key=kinds.__getitem__)
+        alike = groupby(order, kinds.__getitem__)
+        stacks = [(_join([items[at].values for at in same]), samples) for (_, samples), same in alike]
+        verdicts = dict(zip(order, self._verdicts([items[at] for at in order], stacks), strict=True))
+        return [verdicts[at] for at in range(len(items))]
+
+    def _verdicts(self, items: list[Block], stacks: list[tuple[NDArray[Any], int]]) -> list[Verdicts]:
+        probabilities, novelty = self._infer(stacks)
+        given: list[str | None] = [self.labels[best] for best in probabilities.argmax(1).tolist()]
+        results, end, most = [], 0, max(novelty)
+        for item in items:
+            start, end = end, end + len(item.values)
+            if most >= item.limit:
+                for at in range(start, end):
+                    if novelty[at] >= item.limit:
+                        given[at] = None
+            results.append(Verdicts(probabilities[start:end], given[start:end], novelty[start:end]))
+        for label in set(given):
             if label is None:
-                self.observer.count(NULL_LABELS, times)
+                self.observer.count(NULL_LABELS, given.count(None))
             else:
-                self.observer.count(LABELS, times, label)
+                self.observer.count(LABELS, given.count(label), label)
         self.observer.observe(NOVELTY, novelty)
-        return [results[index] for index in range(len(items))]
+        return results
 
     def _infer(self, stacks: list[tuple[NDArray[Any], int]]) -> tuple[NDArray[np.float32], list[float]]:
         rows = self.rows if self.device.name == "cpu" else 32 * self.rows
@@ -194,6 +191,10 @@ class Classifier(Model[Block, Verdicts]):
             prepared = [joined[at : at + rows] for at in range(0, len(joined), rows)]
         runs = [self.runtime.run({"waveforms": x}) for x in prepared]
         probabilities, novelty = (_join([run[name] for run in runs]) for name in ("probabilities", "novelty"))
+        if probabilities.shape != (len(novelty), len(self.labels)):
+            raise BadBundle(
+                f"bundle {self.name!r} has {len(self.labels)} labels, and its graph gives {probabilities.shape[-1]}"
+            )
         if not sum(listed := novelty.tolist()) < np.inf:
             unjudged = ~np.isfinite(novelty)
             probabilities[unjudged], novelty[unjudged] = 1 / len(self.labels), UNJUDGED

@@ -1,11 +1,18 @@
 """What a classifier answers."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, GetPydanticSchema, WithJsonSchema
 
 from undula.core.errors import UndulaError
 from undula.core.results import Answer, Failure, Result, omitted, received
+
+# Taken as they come: checking each costs more than the rest of an answer, and `SkipValidation` slows the JSON by more.
+Probabilities = Annotated[
+    dict[str, float],
+    GetPydanticSchema(lambda _, schema_of: schema_of(Any)),
+    WithJsonSchema({"type": "object", "additionalProperties": {"type": "number"}}),
+]
 
 
 class Segment(Result):
@@ -21,7 +28,7 @@ class Classification(Answer):
     label: str | None = Field(
         description="Null for a waveform like nothing the model was trained on, or one whose label changes"
     )
-    probabilities: dict[str, float] = Field(description="Among the known labels: they say nothing of others")
+    probabilities: Probabilities = Field(description="Among the known labels: they say nothing of others")
     novelty: float = Field(description="How unlike training the waveform is; from 1 on it gets no label")
     segments: list[Segment] | None = omitted()  # from a model that cuts waveforms into windows
 
