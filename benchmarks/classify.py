@@ -1,108 +1,153 @@
 """POST /classify beside other servers, with the same ONNX file, preprocessing and cores.
 
-python benchmarks/classify.py [--only NAME...] [--tune] [--paper BUNDLE]
+python benchmarks/classify.py [--only NAME...] [--tune] [--ucr data/waveforms/ucr/ECG5000 BUNDLE]
+
+With --ucr it serves a bundle trained on that set, beside MiniRocket too, in place of the shipped model.
 """
 
 import argparse
+import io
 import json
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from harness import Server, load, megabytes, table
+from harness import Server, load, table
 
 import signals
-from undula.cli.common import load_model
+import undula
+from helpers import wait_until
 from undula.core.bundle import SHIPPED
-from undula.tasks.classify.model import Classifier
 
 ROOT = Path(__file__).parents[1]
-# What each needs beside onnxruntime, and the settings that --tune tries. The first is the best found.
-PEERS = {
-    "mosec": (
-        "mosec",
-        [
-            "--workers 2 --batch 16",
-            "--workers 2 --batch 32",
-            "--workers 1 --batch 32",
-            "--workers 2 --batch 8",
-        ],
+
+
+class Contender(NamedTuple):
+    script: str
+    packages: str  # beside onnxruntime
+    probe: str
+    crowded: list[str]  # settings for 64 connections that --tune tries. The first is the best found
+    alone: str  # and those for one, which waits for no batch
+    binary: bool = False
+
+
+_MOSEC = [
+    f"--workers {workers} --batch {batch}" for workers, batch in [(2, 16), (2, 32), (1, 32), (2, 8), (3, 16)]
+]
+CONTENDERS = {
+    "undula": Contender("", "", "/healthz", ["--workers 2", "--workers 1"], "--workers 2", True),
+    "mosec": Contender("mosec", "mosec", "/", _MOSEC, "--workers 1", True),
+    "minirocket": Contender("mosec", "mosec aeon", "/", _MOSEC, "--workers 1", True),
+    "fastapi": Contender(
+        "fastapi",
+        "fastapi uvicorn[standard]",
+        "/docs",
+        ["--workers 2", "--workers 2 --threaded"],
+        "--workers 2",
     ),
-    "fastapi": ("fastapi uvicorn[standard]", ["--workers 2", "--workers 2 --threaded", "--workers 1"]),
-    "bentoml": ("bentoml uvicorn[standard]", ["--workers 2", "--workers 1"]),
-    "litserve": ("litserve", ["--workers 2 --batch 32", "--workers 2", "--workers 1 --batch 32"]),
+    "bentoml": Contender(
+        "bentoml", "bentoml uvicorn[standard]", "/readyz", ["--workers 2", "--workers 1"], "--workers 2"
+    ),
+    "litserve": Contender(
+        "litserve",
+        "litserve",
+        "/health",
+        ["--workers 2 --batch 32", "--workers 2", "--workers 1 --batch 32"],
+        "--workers 1",
+    ),
 }
-OURS = ["--workers 2", "--workers 1"]
 
 
-def start(name, settings, bundle):
+class Job(NamedTuple):
+    bundle: Path
+    waves: np.ndarray
+    labels: list[str]  # the true ones
+    least_right: float
+    training: Path | None = None
+
+
+def start(name, settings, job):
     if name == "undula":
-        return Server(*settings.split(), "--models", bundle)
-    python = ROOT / f".venv-{name}/bin/python"
+        return Server(*settings.split(), "--models", job.bundle)
+    contender, python = CONTENDERS[name], ROOT / f".venv-{name}/bin/python"
     if not (done := python.parents[1] / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-        packages = [*PEERS[name][0].split(), "msgspec", "pydantic", "numpy", "onnxruntime"]
+        packages = [*contender.packages.split(), "msgspec", "numpy", "onnxruntime", "pydantic", "pysimdjson"]
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         done.touch()
-    env = {"BUNDLE": str(bundle.resolve()), "PYTHONPATH": str(ROOT / "service"), "OPENBLAS_NUM_THREADS": "1"}
-    probe = {"mosec": "/", "litserve": "/health", "fastapi": "/docs", "bentoml": "/readyz"}[name]
-    return Server(
-        *settings.split(), command=[python, ROOT / f"benchmarks/peers/with_{name}.py"], env=env, probe=probe
-    )
+    env = {"BUNDLE": str(job.bundle.resolve()), "PYTHONPATH": f"{ROOT}/service:{ROOT}/models"}
+    env |= {"OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+    env |= {"MINIROCKET": str(job.training)} if name == "minirocket" else {}
+    command = [python, ROOT / f"benchmarks/peers/with_{contender.script}.py"]
+    return Server(*settings.split(), command=command, env=env, probe=contender.probe)
 
 
-def measure(name, settings, bundle, seconds, rounds):
-    rng, labels, shipped = np.random.default_rng(0), list(signals.PAPER) * 40, bundle.parent == SHIPPED
-    waves = np.array([signals.published(signals.paper(rng, label)) for label in labels])
-    bodies = [json.dumps({"waveform": wave}).encode() for wave in waves.tolist()]
-    if not shipped:  # the paper preset gets some wrong, so its server is held to the bundle's own answers
-        model = load_model(Classifier, str(bundle))
-        labels = [answer.label for answer in model.classify_many(waves)]
-    with start(name, settings, bundle) as server:
-        load(server, "/classify", bodies, 8, 3)
-        crowded = [load(server, "/classify", bodies, 64, seconds) for _ in range(rounds)]
-        alone, memory = load(server, "/classify", bodies, 1, seconds), megabytes(server)
-    for result in (*crowded, alone):
-        assert set(result.statuses) == {200}, f"{name} answered {set(result.statuses)}"
-        assert all(json.loads(answer)["label"] == labels[at] for at, answer in result.answers.items()), name
-    rates = [result.rate for result in crowded]
-    rate = f"{statistics.median(rates):,.0f} ({min(rates):,.0f}-{max(rates):,.0f})"
-    return (
-        name if shipped else f"{name}, with the paper preset",
-        settings,
-        rate,
-        f"{statistics.median(r.ms(99) for r in crowded):.1f}",
-        f"{alone.ms():.2f}",
-        round(memory),
-    )
+def as_npy(wave):
+    np.save(file := io.BytesIO(), wave.astype(np.float32))
+    return file.getvalue()
+
+
+def measure(name, settings, job, seconds, rounds):
+    forms = {"JSON": [json.dumps({"waveform": wave}).encode() for wave in job.waves.tolist()]}
+    forms |= {"Binary": list(map(as_npy, job.waves))} if CONTENDERS[name].binary else {}
+
+    def timed(settings, connections, rounds):
+        with start(name, settings, job) as server:
+            wait_until(lambda: load(server, "/classify", forms["JSON"], 8, 0.5).rate > 100, 240)
+            load(server, "/classify", forms["JSON"], 8, 1.5)  # every worker has started, and is warm
+            return [
+                [load(server, "/classify", bodies, connections, seconds) for _ in range(rounds)]
+                for bodies in forms.values()
+            ]
+
+    for form, crowded, (alone,) in zip(
+        forms, timed(settings, 64, rounds), timed(CONTENDERS[name].alone, 1, 1), strict=True
+    ):
+        for result in (*crowded, alone):
+            assert set(result.statuses) == {200}, f"{name} answered {set(result.statuses)}"
+            right = np.mean(
+                [json.loads(answer)["label"] == job.labels[at] for at, answer in result.answers.items()]
+            )
+            assert right >= job.least_right, f"{name} has {right:.1%} right"
+        rates = [result.rate for result in crowded]
+        rate = f"{statistics.median(rates):,.0f} ({min(rates):,.0f}-{max(rates):,.0f})"
+        tail = statistics.median(result.ms(99) for result in crowded)
+        yield name, settings, form, rate, f"{tail:.1f}", f"{alone.ms():.2f}", f"{right:.1%}"
+
+
+def job_for(ucr):
+    rng = np.random.default_rng(0)
+    if not ucr:
+        labels = list(signals.PAPER) * 40
+        waves = np.array([signals.published(signals.paper(rng, label)) for label in labels])
+        return Job(SHIPPED / "waveforms", waves, labels, 1.0)
+    folder, bundle = ucr
+    rows = rng.permutation(np.loadtxt(next(folder.glob("*_TEST.tsv*"))))[:200]
+    labels = [f"{label:g}" for label in rows[:, 0]]
+    answers = undula.load(bundle).classify_many(rows[:, 1:])
+    right = np.mean([answer.label == label for answer, label in zip(answers, labels, strict=True)])
+    # Every server must be about as right as the bundle is in process.
+    return Job(bundle, rows[:, 1:], labels, right - 0.03, next(folder.glob("*_TRAIN.tsv*")))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--only", nargs="+", default=["undula", *PEERS], choices=["undula", *PEERS])
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS)
     parser.add_argument("--tune", action="store_true", help="try each server's other settings too")
-    parser.add_argument("--paper", type=Path, help="a bundle of the paper preset, to run behind mosec")
-    parser.add_argument("--seconds", type=float, default=4)
+    parser.add_argument("--ucr", nargs=2, type=Path, metavar=("FOLDER", "BUNDLE"))
+    parser.add_argument("--seconds", type=float, default=2)
     arguments = parser.parse_args()
-    runs = [
-        (name, settings, SHIPPED / "waveforms")
-        for name in arguments.only
-        for settings in (OURS if name == "undula" else PEERS[name][1])[: None if arguments.tune else 1]
-    ] + [("mosec", "--workers 2 --batch 2", arguments.paper)] * bool(arguments.paper)
-    header = [
-        "Server",
-        "Settings",
-        "Requests/s, 64 connections",
-        "p99, ms",
-        "Median at 1 connection, ms",
-        "MB",
-    ]
-    table(header, (measure(*run, arguments.seconds, 1 if arguments.tune else 3) for run in runs))
-    started = time.perf_counter()
-    with Server() as server:
-        print(
-            f"With all shipped models: ready in {time.perf_counter() - started:.2f} s, {megabytes(server):.0f} MB"
-        )
+    job = job_for(arguments.ucr)
+    names = ["undula", "mosec", *(["minirocket"] if arguments.ucr else ["fastapi", "bentoml", "litserve"])]
+    table(
+        ["Server", "Settings", "Body", "Requests/s, 64 connections", "p99, ms", "Median alone, ms", "Right"],
+        (
+            row
+            for name in arguments.only or names
+            for settings in CONTENDERS[name].crowded[: None if arguments.tune else 1]
+            for row in measure(name, settings, job, arguments.seconds, 1 if arguments.tune else 3)
+        ),
+    )

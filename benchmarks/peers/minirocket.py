@@ -12,22 +12,28 @@ from aeon.transformations.collection.convolution_based import MiniRocket
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.preprocessing import StandardScaler
 
-train, test = map(np.loadtxt, sys.argv[1:])
-x, later = (np.ascontiguousarray(rows[:, None, 1:], np.float32) for rows in (train, test))
-transform = MiniRocket(n_jobs=1, random_state=0).fit(x)
-scaler = StandardScaler(with_mean=False).fit(features := transform.transform(x))
-ridge = RidgeClassifierCV(alphas=np.logspace(-3, 3, 10)).fit(scaler.transform(features), train[:, 0])
-# The scaler is folded into the weights, which spares a pass over the features and scikit-learn's checks.
-weights = np.atleast_2d(ridge.coef_ / scaler.scale_).T.astype(np.float32)
+
+def fitted(train):
+    """From the rows of a UCR file, a function from signals to their labels."""
+    x = np.ascontiguousarray(train[:, None, 1:], np.float32)
+    transform = MiniRocket(n_jobs=1, random_state=0).fit(x)
+    scaler = StandardScaler(with_mean=False).fit(features := transform.transform(x))
+    ridge = RidgeClassifierCV(alphas=np.logspace(-3, 3, 10)).fit(scaler.transform(features), train[:, 0])
+    # The scaler is folded into the weights, which spares a pass over the features and scikit-learn's checks.
+    weights = np.atleast_2d(ridge.coef_ / scaler.scale_).T.astype(np.float32)
+
+    def predict(signals):
+        votes = transform.transform(signals) @ weights + ridge.intercept_
+        return ridge.classes_[votes.argmax(1) if votes.shape[1] > 1 else (votes[:, 0] > 0).astype(int)]
+
+    return predict
 
 
-def predict():
-    votes = transform.transform(later) @ weights + ridge.intercept_
-    return ridge.classes_[votes.argmax(1) if votes.shape[1] > 1 else (votes[:, 0] > 0).astype(int)]
-
-
-print(json.dumps(float(np.mean(predict() == test[:, 0]))), flush=True)
-for _ in sys.stdin:
-    started = time.perf_counter()
-    predict()
-    print(json.dumps(time.perf_counter() - started), flush=True)
+if __name__ == "__main__":
+    train, test = map(np.loadtxt, sys.argv[1:])
+    predict, later = fitted(train), np.ascontiguousarray(test[:, None, 1:], np.float32)
+    print(json.dumps(float(np.mean(predict(later) == test[:, 0]))), flush=True)
+    for _ in sys.stdin:
+        started = time.perf_counter()
+        predict(later)
+        print(json.dumps(time.perf_counter() - started), flush=True)

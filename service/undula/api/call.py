@@ -1,13 +1,14 @@
 """One HTTP request under way: its bounded body, and the driving of its handler's work."""
 
 import asyncio
+import functools
 import zlib
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter
 from types import GeneratorType
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from pydantic_core import to_json
@@ -16,7 +17,8 @@ from starlette.types import Receive, Scope
 from undula.api.clock import TICK_SECONDS
 from undula.api.service import SMALL_BODY, Service
 from undula.core.errors import TooLarge, TooSlow, UndulaError, Unreadable, excerpt
-from undula.core.model import AnyModel, Kind
+from undula.core.model import Any, Kind
+from undula.core.options import Options
 from undula.core.work import Finished, Work, advance
 from undula.serving.batcher import Batcher
 
@@ -39,8 +41,18 @@ class Reply:
 Handler = Callable[["Call"], Any]  # gives a `Reply` or what to send as JSON, at once or as `Work`
 
 
-def query_of(scope: Scope) -> dict[str, str]:
-    return dict(parse_qsl(scope["query_string"].decode(errors="replace"), keep_blank_values=True))
+Shape = TypeVar("Shape", bound=Options)
+
+
+def parse_query(query: bytes) -> dict[str, str]:
+    return dict(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+
+
+def _options(shape: type[Options], query: bytes) -> Any:
+    return shape.of(parse_query(query))
+
+
+_remembered = functools.lru_cache(256)(_options)
 
 
 class Call:
@@ -62,7 +74,12 @@ class Call:
         self._interrupted: UndulaError | None = None
 
     def query(self) -> dict[str, str]:
-        return query_of(self.scope)
+        return parse_query(self.scope["query_string"])
+
+    def options(self, shape: type[Shape]) -> Shape:
+        """Those of the query."""
+        query = self.scope["query_string"]
+        return (_remembered if len(query) < 256 else _options)(shape, query)  # type: ignore[no-any-return]
 
     def model(self, kind: type[Kind], name: str | None) -> Kind:
         """The model that this request's work is for."""

@@ -101,7 +101,7 @@ def classify(call: Call) -> Work[Any]:
 
 
 def _binary(call: Call) -> Work[Any]:
-    options = ClassifyOptions.of(call.query())
+    options = call.options(ClassifyOptions)
     model, arrays, count = call.model(Classifier, options.model), [], 0
     for array in read_npy(call.body):
         arrays.append(array)

@@ -1,10 +1,11 @@
 """JSON lists of numbers, and .npy bodies, to arrays."""
 
+import functools
 import io
 import math
 import threading
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import simdjson
@@ -17,6 +18,7 @@ from undula.core.errors import Invalid, TooLarge, Unreadable, excerpt
 
 NPY = b"\x93NUMPY"
 PIECE = 2**18  # bytes parsed in one go; a parser keeps about ten times its longest input
+LONGEST_HEADER = 256  # bytes; NumPy's for three axes never has more
 MOST_CHANNELS = 4096
 _FLOATS = TypeAdapter(Annotated[list[FiniteFloat], FailFast()])
 
@@ -97,20 +99,25 @@ def read_waveform(where: str, raw: Raw, most: int) -> NDArray[np.float64]:
 
 def read_npy(body: bytes) -> Iterator[NDArray[Any]]:
     """The arrays of numbers that `numpy.save` wrote one after another, without a copy."""
-    file = io.BytesIO(body)
-    while (start := file.tell()) < len(body):
+    start = 0
+    while start < len(body):
+        numbers = start + 10 + min(int.from_bytes(body[start + 8 : start + 10], "little"), LONGEST_HEADER + 1)
         try:
-            if np.lib.format.read_magic(file) != (1, 0):
-                raise ValueError("expected version 1.0 of the format")
-            # NumPy pads the header to 64 bytes, and three axes never take over 246.
-            shape, fortran, dtype = np.lib.format.read_array_header_1_0(file, max_header_size=256)
-            if dtype.kind not in "iuf" or not 1 <= len(shape) <= 3 or min(shape) < 0:
-                raise ValueError(f"expected numbers with 1 to 3 axes, not {dtype} of shape {shape}")
-            values = np.frombuffer(body, dtype, math.prod(shape), file.tell())
-            values = values.reshape(shape, order="F" if fortran else "C")
+            shape, order, dtype = _npy_header(body[start:numbers])
+            values = np.frombuffer(body, dtype, math.prod(shape), numbers).reshape(shape, order=order)
         except Exception as error:  # the header is a Python literal, whose parser raises many kinds
             raise Unreadable(
                 f"the .npy array at byte {start} cannot be read: {excerpt(str(error))}"
             ) from None
-        file.seek(values.nbytes, io.SEEK_CUR)
+        start = numbers + values.nbytes
         yield values
+
+
+@functools.lru_cache(256)  # parsing one takes longer than classifying its waveform
+def _npy_header(header: bytes) -> tuple[tuple[int, ...], Literal["C", "F"], np.dtype[Any]]:
+    if np.lib.format.read_magic(file := io.BytesIO(header)) != (1, 0):
+        raise ValueError("expected version 1.0 of the format")
+    shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    if dtype.kind not in "iuf" or not 1 <= len(shape) <= 3 or min(shape) < 0:
+        raise ValueError(f"expected numbers with 1 to 3 axes, not {dtype} of shape {shape}")
+    return shape, "F" if fortran else "C", dtype

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
 from undula.api import metrics
-from undula.api.call import query_of
+from undula.api.call import parse_query
 from undula.api.routes import Conversation, SocketRoute
 from undula.api.service import Service
 from undula.core.errors import NotFound, Overloaded, UndulaError, excerpt
@@ -121,7 +121,7 @@ def _open(service: Service, routes: Mapping[str, SocketRoute], scope: Scope) -> 
     service.access.check(scope, dict(scope["headers"]))
     if (route := routes.get(scope["path"])) is None:
         raise NotFound(f"there is no WebSocket at {excerpt(scope['path'])}; expected one of {list(routes)}")
-    options = route.options.of(query := query_of(scope))
+    options = route.options.of(query := parse_query(scope["query_string"]))
     batcher = service.registry.get(route.kind.task, query.get("model"))
     if service.open_sessions >= (limit := service.settings.max_sessions):
         raise Overloaded(f"this worker has {limit:,} sessions open, its limit; retry shortly")
