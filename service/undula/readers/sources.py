@@ -148,7 +148,11 @@ class _Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with about(self.file), _unpacking(self.packing):
-            return int(self.content.readinto1(buffer))
+            data = self.content.read1(
+                len(buffer)
+            )  # readinto1 would wait for more of a live pipe after a peek
+        buffer[: len(data)] = data
+        return len(data)
 
     def close(self) -> None:
         self.source.close()
