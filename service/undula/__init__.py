@@ -20,6 +20,7 @@ TRAINING_PACKAGES = {
 # Each loads on first use, so that the command starts without them, and only training needs torch.
 _HOMES = {
     "Client": "undula.client",
+    "import_model": "undula_training.language.hub",
     "load": "undula.tasks",
     "train_classifier": "undula_training.classifier.api",
     "train_forecaster": "undula_training.forecaster.api",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from undula_training.classifier.api import train_classifier as train_classifier
     from undula_training.forecaster.api import train_forecaster as train_forecaster
     from undula_training.language.api import train_language as train_language
+    from undula_training.language.hub import import_model as import_model
 else:
 
     def __getattr__(name):

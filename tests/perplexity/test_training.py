@@ -2,15 +2,23 @@ import gzip
 import json
 import random
 from dataclasses import replace
+from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import log_softmax, softmax
 from tokenizers import Tokenizer
 
-from helpers import Server, undula
+import undula
+from helpers import Server
+from helpers import undula as command
+from undula.core.bundle import Bundle
 from undula_training.checkpoint import Checkpoint
+from undula_training.language.base import from_graph
+from undula_training.language.data import hold_out
 from undula_training.language.model import SinTransformer
 from undula_training.language.recipe import PRESETS, warm_restarts
 
@@ -62,9 +70,10 @@ def reference(weights, config, tokens):
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     root = tmp_path_factory.mktemp("language")
-    records = "\n".join(json.dumps({"text": text}) for text in sentences(0, 1500))
+    lines = sentences(0, 1500)
+    records = "\n".join(json.dumps({"text": "\r\n".join(lines[at : at + 30])}) for at in range(0, 1500, 30))
     (root / "log.jsonl.gz").write_bytes(gzip.compress(records.encode()))
-    undula("train", "language", root / "log.jsonl.gz", "--epochs", 4, "--out", root / "models/log")
+    command("train", "language", root / "log.jsonl.gz", "--epochs", 4, "--out", root / "models/log")
     return root / "models/log"
 
 
@@ -78,25 +87,25 @@ def own(bundle):
 def test_served_scores_equal_a_float64_computation_from_the_checkpoint(bundle, own, count):
     checkpoint, tokenizer = Checkpoint.load(bundle), Tokenizer.from_file(str(bundle / "tokenizer.json"))
     ids = tokenizer.encode(" ".join(sentences(1, 300))).ids[:count]
-    tokens, expected = [*tokenizer.encode("\n").ids, *ids], []
+    tokens, expected = [tokenizer.token_to_id("Ċ"), *ids], []
     while len(expected) < count:
         first = max(len(expected) - 32, 0)
         window = reference(checkpoint.weights, checkpoint.config, tokens[first : first + 257])
         expected += window[len(expected) - first :].tolist()
-    served = own.post("/perplexity", text=tokenizer.decode(ids), per_token=True)["tokens"]
+    served = own.post("/perplexity", text=tokenizer.decode(ids), per_token=True, raw=True)["tokens"]
     np.testing.assert_allclose([token["log_probability"] for token in served], expected, atol=1e-4, rtol=0)
 
 
 def test_training_learns_the_text(bundle, tmp_path):
     (tmp_path / "fresh.txt").write_text("\n".join(sentences(2, 200)) + "\n", encoding="utf-8")
-    scores = json.loads(undula("evaluate", bundle, tmp_path / "fresh.txt", "--json").stdout)
+    scores = json.loads(command("evaluate", bundle, tmp_path / "fresh.txt", "--json").stdout)
     # A sentence is one of 27, so no model can need fewer nats than log 27.
     assert 0.97 * np.log(27) < -scores["log_likelihood"] / 200 < 1.5 * np.log(27)
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_torchscript_takes_any_batch_and_length(bundle, tmp_path):
-    undula("export", bundle, "--out", tmp_path / "log.pt", "--format", "torchscript")
+    command("export", bundle, "--out", tmp_path / "log.pt", "--format", "torchscript")
     checkpoint, tokens = Checkpoint.load(bundle), torch.randint(250, (3, 41), generator=torch.manual_seed(0))
     found = torch.jit.load(tmp_path / "log.pt")(tokens[:, :-1], tokens[:, 1:]).detach()
     np.testing.assert_allclose(
@@ -132,3 +141,46 @@ def test_the_paper_schedule_is_torchs_warm_restarts():
         assert 5e-4 * warm_restarts(epoch / 50) == pytest.approx(schedule.get_last_lr()[0])
         optimizer.step()
         schedule.step()
+
+
+def test_fresh_texts_spread_over_the_percentiles_and_others_are_flagged(bundle):
+    model = undula.load(bundle)
+    scores = model.perplexity_many(" ".join(sentences(seed, 3)) for seed in range(100, 300))
+    assert 35 < np.median([score.percentile for score in scores]) < 65
+    assert np.mean([score.flag == "surprising" for score in scores]) < 0.05
+    assert model.perplexity("The ferry left an hour late, and nobody seemed to mind.").flag == "surprising"
+
+
+def test_a_model_that_has_no_checkpoint_is_read_from_its_graph(bundle):
+    stored, found = Checkpoint.load(bundle), from_graph(Bundle.read(bundle))
+    assert found.config == stored.config
+    torch.testing.assert_close(found.weights, stored.weights)
+
+
+def test_fine_tuning_beats_its_start_and_training_from_nothing(english, tmp_path):
+    # Real prose that every Python has: the manual that `help` shows.
+    manual = " ".join(topics[name] for name in ("assignment", "execmodel"))
+    options = {"validation": [topics["customization"][:2000]], "epochs": 1}
+    tuned = undula.train_language([manual], out=tmp_path / "tuned", from_="english", **options)
+    fresh = undula.train_language([manual], out=tmp_path / "fresh", **options)
+    ours, *others = (
+        model.perplexity(topics["function"][:3000]).bits_per_byte for model in (tuned, english, fresh)
+    )
+    assert ours < 0.9 * min(others)
+
+
+def test_fine_tuning_refuses_what_it_cannot_start_from(tmp_path):
+    for options, cause in [
+        ({"from_": "duffing"}, "is for forecast"),
+        ({"from_": "english", "preset": "large"}, "keeps its model's shape"),
+    ]:
+        with pytest.raises(undula.UndulaError, match=cause):
+            undula.train_language(sentences(0, 200), out=tmp_path / "out", **options)
+
+
+@given(st.lists(st.text("aB. \n", max_size=300), max_size=30), st.booleans())
+def test_holding_out_loses_and_repeats_nothing(texts, lines):
+    kept, held = hold_out(texts, 1000, lines)
+    assert "".join(kept + held) == "".join(texts)
+    assert kept + held == texts or not lines
+    assert bool("".join(held)) == (len("".join(texts)) >= 20)

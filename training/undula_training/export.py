@@ -147,11 +147,22 @@ def export(path: Path, out: Path, format: str = "onnx", overwrite: bool = False)
 
 
 def publish(
-    run: Run, checkpoint: Checkpoint, kind: type[Kind], measure: Callable[[Kind], dict[str, Any]]
+    run: Run,
+    checkpoint: Checkpoint,
+    kind: type[Kind],
+    measure: Callable[[Kind], dict[str, Any]],
+    calibrate: Callable[[Kind], dict[str, Any]] | None = None,
 ) -> Kind:
-    """Ends a run: exports, measures the model as it will be served, and writes the bundle."""
+    """Ends a run: exports, measures the model as it will be served, and writes the bundle.
+
+    `calibrate` gives the final details, where they depend on how the exported model answers.
+    """
     bundle = to_bundle(checkpoint, name_of(run.out))
     model = load(kind, bundle, run.hardware)
+    if calibrate:
+        checkpoint.details = calibrate(model)
+        bundle = Bundle.assemble(bundle.name, checkpoint.task, bundle.files, details=checkpoint.details)
+        model = load(kind, bundle, run.hardware)
     checkpoint.scores = model.scores = measure(model)
     checkpoint.training = {
         "command": run.command,

@@ -12,6 +12,8 @@ from undula.core.results import Results, only, sendable
 from undula.core.work import Work
 from undula.tasks.perplexity.model import Scorer
 from undula.tasks.perplexity.results import Score
+from undula.tasks.perplexity.texts import as_prompt
+from undula.tasks.perplexity.windows import Asked
 
 ESCAPE = 6  # the most bytes of JSON that one byte of text takes
 
@@ -19,7 +21,9 @@ ESCAPE = 6  # the most bytes of JSON that one byte of text takes
 class PerplexityRequest(Request):
     text: Annotated[Raw | None, Later(str)] = None
     texts: Annotated[Raw | None, Later(list[str])] = None
+    prompt: Annotated[Raw | None, Later(str)] = None
     per_token: bool = False
+    raw: bool = False
     first: First = 0
 
 
@@ -27,7 +31,8 @@ def perplexity(call: Call) -> Work[Any]:
     """Score one text, or many
 
     Every token is scored once, whatever the length. `log_likelihood` is in nats, and `start` and `end` count
-    characters. `results` has an answer or an error for each of `texts`, in order.
+    characters. `prompt` is context that is not scored, and `raw` scores the exact characters, with no normalising.
+    `results` has an answer or an error for each of `texts`, in order.
     """
     request = decode(PerplexityRequest, call.body)
     one_of(request, "text", "texts")
@@ -38,8 +43,12 @@ def perplexity(call: Call) -> Work[Any]:
         if request.texts
         else [("text", request.text)]
     )
-    texts = model.within_limit((name, read_text(name, raw, limits.max_text_bytes)) for name, raw in entries)
-    results = yield from model.scoring(texts, request.per_token)
+    prompt = read_text("prompt", request.prompt, limits.max_text_bytes) if request.prompt else ""
+    if isinstance(prompt, UndulaError):
+        raise prompt
+    texts = ((name, read_text(name, raw, limits.max_text_bytes)) for name, raw in entries)
+    asked = Asked(request.per_token, as_prompt(prompt), request.raw)
+    results = yield from model.scoring(model.within_limit(texts, prompt), asked)
     return model.identity | {"results": sendable(results)} if request.texts else only(results)
 
 

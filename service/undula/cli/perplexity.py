@@ -1,117 +1,132 @@
-"""`undula perplexity` and `undula train language`."""
+"""`undula perplexity`, `undula train language` and `undula import`."""
 
 import argparse
-import sys
-from collections import deque
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from undula.cli.common import (
-    Commands,
-    add_runner,
-    add_trainer,
-    load_model,
-    positive,
-    print_json,
-    training_options,
-)
-from undula.core.errors import Invalid, UndulaError
+from undula.cli.common import Commands, add_command, add_runner, add_trainer, positive, training_options
+from undula.core.errors import Invalid
 
 if TYPE_CHECKING:
     from undula.tasks.perplexity.model import Scorer
 
+FILES = "plain text, JSON Lines, CSV or Parquet, compressed or not, or folders of them"
+
 
 def add_commands(commands: Commands, trainers: Commands) -> None:
-    command = add_runner(commands, "perplexity", "score text", score)
+    command = add_runner(commands, "perplexity", "score text, or keep what is worth keeping", score)
     command.add_argument(
-        "file", type=Path, nargs="?", default="-", metavar="FILE", help="(default: standard input)"
+        "files", type=Path, nargs="*", metavar="FILE", help=f"{FILES} (default: standard input)"
     )
-    unit = command.add_mutually_exclusive_group()
-    unit.add_argument("--lines", action="store_true", help="score each line, not the whole")
-    unit.add_argument(
-        "--field", metavar="NAME", help="score this field of each JSON Lines record, and write it back"
+    command.add_argument("--lines", action="store_true", help="score each line, not the whole")
+    add_reading(command)
+    command.add_argument(
+        "--prompt", default="", metavar="TEXT", help="context for each text, which is not scored"
     )
+    add_raw(command)
     command.add_argument("--per-token", action="store_true", help="add each token's score to the JSON")
+    command.add_argument(
+        "--keep", action="store_true", help="write only the unflagged lines or records, as they came"
+    )
+    command.add_argument("--rejects", type=Path, metavar="FILE", help="with --keep, write the rest here")
+    command.add_argument("--into", metavar="KEY", help="where a record gets its score (default: undula)")
 
     command = add_trainer(trainers, "language", "train a Sin-FFN language model", train)
+    command.add_argument("text", type=Path, nargs="+", metavar="TEXT", help=FILES)
+    add_reading(command)
     command.add_argument(
-        "text", type=Path, nargs="+", metavar="TEXT", help="plain text or JSON Lines, gzipped or not"
+        "--lines", action="store_true", help="each line is a text, as in a log; its end is scored"
     )
-    add_field(command)
+    command.add_argument("--raw", action="store_true", help="learn the exact characters, with no normalising")
+    command.add_argument(
+        "--from", dest="from_", metavar="MODEL", help="fine-tune this bundle or shipped model"
+    )
     command.add_argument("--validation", type=Path, metavar="TEXT", help="(default: the end of TEXT)")
-    command.add_argument("--preset", choices=["default", "large", "paper"], default="default")
-    command.add_argument(
-        "--activation", choices=["sin", "sin-neuron", "sin-phase", "mixed", "relu"], default="sin"
-    )
+    command.add_argument("--preset", choices=["default", "large", "paper"])
+    command.add_argument("--activation", choices=["sin", "sin-neuron", "sin-phase", "mixed", "relu"])
     command.add_argument("--minutes", type=positive(float), help="the time budget (default: 10; large: 60)")
-    command.add_argument("--epochs", type=positive(float), help="the most passes over the text (default: 8)")
+    command.add_argument(
+        "--epochs", type=positive(float), help="the most passes over the text (default: 8; with --from: 3)"
+    )
+
+    command = add_command(
+        commands, "import", "make a bundle of a Hugging Face causal language model", import_model
+    )
+    command.add_argument("name", metavar="NAME_OR_FOLDER")
+    command.add_argument("--out", type=Path, required=True, metavar="BUNDLE", help="the folder to write")
+    command.add_argument(
+        "--validation",
+        type=Path,
+        metavar="TEXT",
+        help="good text of your kind, which sets percentiles and flags",
+    )
+    add_reading(command)
+    command.add_argument(
+        "--context", type=positive(int), metavar="N", help="tokens in a window (default: 1,024)"
+    )
+    command.add_argument("--overwrite", action="store_true", help="replace the bundle at --out")
 
 
 def add_field(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--field", metavar="NAME", help="the text's field in JSON Lines (default in .jsonl: text)"
+        "--field", metavar="NAME", help="the text's field or column in records; a.b if nested (default: text)"
     )
 
 
-add_evaluation = add_field
+def add_reading(command: argparse.ArgumentParser) -> None:
+    add_field(command)
+    command.add_argument("--encoding", metavar="NAME", help="of the files (default: utf-8)")
+
+
+def add_raw(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--raw", action="store_true", help="score the exact characters, with no normalising")
+
+
+def add_evaluation(command: argparse.ArgumentParser) -> None:
+    add_field(command)
+    add_raw(command)
 
 
 def score(arguments: argparse.Namespace) -> None:
-    from undula.core.results import Failure
-    from undula.readers import prose
-    from undula.tasks.perplexity.model import Scorer, Text
-    from undula.tasks.perplexity.results import Score
+    from undula.cli.perplexity_corpus import score_files
 
-    model = load_model(Scorer, arguments.model)
-    waiting: deque[str] = deque()  # the records whose scores have yet to come
-    failed = 0
-
-    def texts() -> Iterator[Text | UndulaError]:
-        if arguments.field:
-            for name, line, text in prose.records(arguments.file, arguments.field):
-                waiting.append(line)
-                yield text if isinstance(text, UndulaError) else Text(name, [text])
-        elif arguments.lines:
-            yield from (Text(name, parts) for name, parts in prose.lines(arguments.file))
-        else:
-            yield Text(str(arguments.file), prose.whole(arguments.file))
-
-    def write(result: Score | UndulaError) -> None:
-        nonlocal failed
-        if isinstance(result, UndulaError):
-            if not (arguments.field or arguments.lines):
-                raise result
-            failed += 1
-        answer = Failure.of(result) if isinstance(result, UndulaError) else result
-        if arguments.field:
-            sys.stdout.buffer.write(prose.with_field(waiting.popleft(), "undula", answer))
-        elif arguments.json or arguments.per_token:
-            print_json(answer)
-        elif isinstance(answer, Failure):
-            print(f"error\t{answer.error}")
-        else:
-            print(
-                f"{answer.perplexity:.2f}\t{answer.bits_per_byte:.3f} bits a byte\t{answer.token_count} tokens"
-            )
-
-    model.finish(model.scoring_each(texts(), write, arguments.per_token))
-    if failed:
-        print(f"undula: {failed:,} could not be scored; each has its error in the output", file=sys.stderr)
+    score_files(arguments)
 
 
 def train(arguments: argparse.Namespace) -> None:
     from undula import train_language
 
-    options = training_options(arguments, "field", "validation", "preset", "activation", "minutes", "epochs")
-    train_language(arguments.text, **options)
+    names = (
+        "field",
+        "encoding",
+        "lines",
+        "raw",
+        "from_",
+        "validation",
+        "preset",
+        "activation",
+        "minutes",
+        "epochs",
+    )
+    train_language(arguments.text, **training_options(arguments, *names))
+
+
+def import_model(arguments: argparse.Namespace) -> None:
+    from undula import import_model
+
+    names = "out", "validation", "field", "encoding", "context", "overwrite", "command"
+    import_model(arguments.name, **{name: getattr(arguments, name) for name in names})
+    print(f"Wrote {arguments.out}")
 
 
 def evaluate(model: "Scorer", arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
-    from undula.readers.prose import read_corpus
+    from undula.readers.prose import read_texts
     from undula_training.language.evaluate import evaluate, report
 
-    if not arguments.data:
-        raise Invalid("a language model is evaluated on text; give a file after the bundle")
-    scores = evaluate(model, read_corpus(arguments.data, arguments.field))
+    texts = read_texts(
+        arguments.data, arguments.field, model.details.lines, getattr(arguments, "encoding", None)
+    )
+    if not texts:
+        raise Invalid("a language model is evaluated on text; give a file that has some after the bundle")
+    scores = evaluate(model, texts, arguments.raw)
     return scores, report(scores)

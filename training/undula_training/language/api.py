@@ -2,26 +2,34 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat
 
-from undula.core.errors import Invalid, UndulaError, option
-from undula.readers.prose import read_corpus
+from undula.core.errors import Invalid, option
 from undula.tasks.perplexity.model import Scorer
-from undula.tasks.perplexity.texts import as_texts
 from undula_training.export import publish
-from undula_training.inputs import as_paths
-from undula_training.language import recipe
+from undula_training.language import calibrate, recipe
+from undula_training.language.base import base_model
+from undula_training.language.corpus import corpus
+from undula_training.language.data import hold_out
 from undula_training.language.evaluate import evaluate, report
 from undula_training.run import Run, RunOptions
+
+SHORTEST = 2_000  # characters
+HELD_OUT = 200_000  # characters at most, for each of choosing the weights and measuring them
 
 
 class LanguageOptions(RunOptions):
     field: str | None = None
+    encoding: str | None = None
+    lines: bool = False
+    raw: bool = False
+    from_: Path | None = None
     validation: Any = Field(default=None, exclude=True)
-    preset: Literal["default", "large", "paper"] = "default"
-    activation: Literal["sin", "sin-neuron", "sin-phase", "mixed", "relu"] = "sin"
+    preset: Literal["default", "large", "paper"] | None = None
+    activation: Literal["sin", "sin-neuron", "sin-phase", "mixed", "relu"] | None = None
     minutes: PositiveFloat | None = None
     epochs: PositiveFloat | None = None
 
@@ -30,37 +38,44 @@ def train_language(texts: Any, *, out: str | os.PathLike[str], **given: Any) -> 
     """Trains on `texts`, writes the bundle `out`, and returns its model.
 
     `texts` is a list or a column of strings, one path, or a list of `Path` objects. The other options are those of
-    `undula train language`.
+    `undula train language`, with `from_` for --from.
     """
+    if "from" in given:
+        given["from_"] = given.pop("from")
     options = LanguageOptions.of(given | {"out": out})
-    text = corpus(texts, options.field)
+    if options.from_ and (options.preset or options.activation):
+        raise Invalid(
+            f"{option('from')} keeps its model's shape; leave out {option('preset')} and {option('activation')}"
+        )
+    base = base_model(options.from_) if options.from_ else None
+    lines = options.lines or bool(base and base.details.get("lines"))
+    training = corpus(texts, options.field, lines, options.encoding)
+    if (size := sum(map(len, training))) < SHORTEST:
+        raise Invalid(f"there are {size:,} characters to train on; expected at least {SHORTEST:,}")
     if options.validation is None:
-        text, held_out = recipe.hold_out(text)
-    elif not (held_out := corpus(options.validation, options.field)):
+        training, test = hold_out(training, HELD_OUT, lines)
+    elif not (test := corpus(options.validation, options.field, lines, options.encoding)):
         raise Invalid(f"{option('validation')} holds no text to validate on")
-    preset = recipe.PRESETS[options.preset]
+    training, checks = hold_out(training, HELD_OUT, lines)
+    if not training:
+        raise Invalid(f"{option('lines')} needs many lines, and there are too few to hold any out")
+    preset = recipe.FINE_TUNING if base else recipe.PRESETS[options.preset or "default"]
     preset = replace(
         preset,
-        config=replace(preset.config, activation=options.activation),
+        config=replace(preset.config, activation=options.activation or "sin"),
         minutes=options.minutes or preset.minutes,
         epochs=options.epochs or preset.epochs,
     )
-    with Run(options, [text, held_out]) as run:
-        model = publish(
-            run, recipe.train(run, text, held_out, preset), Scorer, lambda m: evaluate(m, held_out)
+
+    def calibrated(model: Scorer) -> dict[str, Any]:
+        held_out = test if options.validation is not None else checks + test
+        found = (
+            calibrate.for_lines(model, held_out, training) if lines else calibrate.for_prose(model, held_out)
         )
+        return model.details.model_copy(update={"reference": found}).plain()
+
+    with Run(options, [training, checks, test]) as run:
+        checkpoint = recipe.train(run, training, checks, preset, lines, options.raw, base)
+        model = publish(run, checkpoint, Scorer, lambda model: evaluate(model, test), calibrated)
         run.say(f"On held-out text: {report(model.scores)}\nWrote {run.out}")
     return model
-
-
-def corpus(texts: Any, field: str | None) -> str:
-    if isinstance(texts, str) and ("\n" in texts or len(texts) > 1024):
-        raise Invalid("`texts` is one string, which would be a path; put a text in a list")
-    if paths := as_paths(texts, strings=False):
-        return read_corpus(paths, field)
-    lines = []
-    for text in as_texts(texts[field] if field and hasattr(texts, "columns") else texts):
-        if isinstance(text, UndulaError):
-            raise text
-        lines.append(text.removesuffix("\n") + "\n")
-    return "".join(lines)

@@ -1,56 +1,116 @@
-"""Text to a lossless byte-level tokenizer, and to rows of tokens."""
+"""Texts to rows of tokens, laid out as the scorer will meet them."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from undula.tasks.perplexity.chunks import PIECE, chunks
+from undula.tasks.perplexity.encoding import Encoder
+from undula_training.language.tokenizer import START
 
-# A text is scored as if it began a line, so the vocabulary needs no special token.
-START = "\n"
+# Where a text might begin: at a sentence, or at a line that is not the rest of a wrapped one.
+OPENING = re.compile(r"""(?:[.!?]["'”’)]?[^\S\n]|[\n。])(?=[^\sa-z])""")
+COLD_SHARE = 0.25  # of those places, at which training begins a text afresh
 
-
-def learn_tokenizer(text: str, vocabulary: int) -> Tokenizer:
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.Split(Regex(PIECE), "isolated"), pre_tokenizers.ByteLevel(add_prefix_space=False)]
-    )
-    tokenizer.decoder = decoders.ByteLevel()
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(
-        vocab_size=vocabulary, min_frequency=2, initial_alphabet=alphabet, show_progress=False
-    )
-    tokenizer.train_from_iterator(chunks([text]), trainer)
-    return tokenizer
+Tokens = NDArray[np.int64]
+Batch = tuple[Tokens, NDArray[np.bool_]]  # [rows, length + 1], and which of the targets count
 
 
-def encode(tokenizer: Tokenizer, text: str) -> NDArray[np.int32]:
-    return np.fromiter((token for chunk in chunks([text]) for token in tokenizer.encode(chunk).ids), np.int32)
+class Rows(Protocol):
+    tokens: NDArray[np.int32]
+    count: int  # in an epoch
+    length: int  # targets in a usual row
+
+    def take(self, first: int, count: int) -> Batch:
+        """From position `first` of an endless sequence, shuffled afresh for each epoch."""
 
 
-class Rows:
-    """Cuts a stream of tokens into rows, afresh for each epoch."""
+def hold_out(texts: Sequence[str], most: int, lines: bool) -> tuple[list[str], list[str]]:
+    """Sets aside the last twentieth, up to `most` characters. A text that would overshoot far is cut, but no line."""
+    kept, held = list(texts), list[str]()
+    room = wanted = min(sum(map(len, texts)) // 20, most)
+    while room > 0 and kept:
+        text = kept.pop()
+        if len(text) > room + wanted // 2 and not lines:
+            opening = OPENING.search(text, len(text) - room, len(text) - room // 2)
+            cut = opening.end() if opening else len(text) - room
+            return [*kept, text[:cut]], [text[cut:], *reversed(held)]
+        held.append(text)
+        room -= len(text)
+    return kept, held[::-1]
 
-    def __init__(self, tokens: NDArray[np.int32], context: int, seed: int) -> None:
-        self.tokens, self.seed = tokens, seed
-        self.length = min(context, len(tokens) - 1)
-        self.count = (len(tokens) - 1) // self.length
-        self.line_starts = np.flatnonzero(tokens == tokens[0])
+
+class Prose:
+    """One stream of tokens, cut into rows."""
+
+    def __init__(self, texts: Sequence[str], encoder: Encoder, start: int, context: int, seed: int) -> None:
+        # With normalising, the start token only marks where a text begins, and is never scored.
+        self.unscored = start if encoder.normalises else -1
+        rng = np.random.default_rng(seed)
+        passages = (
+            (passage for text in texts for passage in _passages(text, rng))
+            if encoder.normalises
+            else (text.removesuffix(START) for text in texts)
+        )
+        self.tokens = np.fromiter(
+            chain.from_iterable([start, *encoder.ids(text)] for text in passages), np.int32
+        )
+        self.seed, self.length = seed, max(min(context, len(self.tokens) - 1), 1)
+        self.count = max((len(self.tokens) - 1) // self.length, 1)
+        self._openings = np.flatnonzero(self.tokens == start)
         self._epoch, self._starts = -1, np.zeros(0, np.int64)
 
-    def take(self, first: int, count: int) -> NDArray[np.int64]:
-        """Rows of `length + 1` tokens, from position `first` of an endless shuffled sequence."""
+    def take(self, first: int, count: int) -> Batch:
         starts = np.array([self._start(*divmod(first + row, self.count)) for row in range(count)])
-        rows: NDArray[np.int64] = self.tokens.take(
-            starts[:, None] + np.arange(self.length + 1), mode="wrap"
-        ).astype(np.int64)
-        return rows
+        rows = self.tokens.take(starts[:, None] + np.arange(self.length + 1), mode="wrap").astype(np.int64)
+        return rows, rows[:, 1:] != self.unscored
 
     def _start(self, epoch: int, row: int) -> int:
         if epoch != self._epoch:
             rng = np.random.default_rng([self.seed, epoch])
             starts = rng.permutation(self.count) * self.length + rng.integers(self.length)
-            # Most scored texts begin at the start of a row, so rows snap to a nearby line start.
-            lines = self.line_starts[np.searchsorted(self.line_starts, starts, "right") - 1]
-            self._epoch, self._starts = epoch, np.where(starts - lines < self.length // 6, lines, starts)
+            # Most scored texts begin at the start of a row, so rows snap to a nearby opening.
+            openings = self._openings[np.searchsorted(self._openings, starts, "right") - 1]
+            self._epoch, self._starts = (
+                epoch,
+                np.where(starts - openings < self.length // 6, openings, starts),
+            )
         return int(self._starts[row])
+
+
+def _passages(text: str, rng: np.random.Generator) -> list[str]:
+    """Normalising joins lines with spaces. Were a file left whole, the model would learn no first words."""
+    cuts = [opening.end() for opening in OPENING.finditer(text) if rng.random() < COLD_SHARE]
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
+
+
+class Lines:
+    """Each line is a row of its own, with its end, since the line before is no help when it is scored."""
+
+    def __init__(self, texts: Sequence[str], encoder: Encoder, start: int, context: int, seed: int) -> None:
+        lines = (np.array([start, *encoder.ids(text), start], np.int32) for text in texts)
+        self._rows = [
+            line[at : at + context + 1] for line in lines for at in range(0, len(line) - 1, context)
+        ]
+        self.tokens, self.seed, self.count = np.concatenate(self._rows), seed, len(self._rows)
+        self.length = len(self.tokens) // self.count
+        self._epoch, self._order = -1, np.zeros(0, np.int64)
+
+    def take(self, first: int, count: int) -> Batch:
+        lines = [self._row(*divmod(first + row, self.count)) for row in range(count)]
+        lengths = np.array([len(line) for line in lines])
+        rows = np.zeros((count, lengths.max()), np.int64)
+        filled = np.arange(lengths.max()) < lengths[:, None]
+        rows[filled] = np.concatenate(lines)
+        return rows, filled[:, 1:]
+
+    def _row(self, epoch: int, row: int) -> NDArray[np.int32]:
+        if epoch != self._epoch:
+            self._epoch, self._order = (
+                epoch,
+                np.random.default_rng([self.seed, epoch]).permutation(self.count),
+            )
+        return self._rows[int(self._order[row])]

@@ -114,17 +114,26 @@ class SinTransformer(nn.Module):
         for block in self.blocks:
             x = block(x, cos, sin)
         logits = F.linear(self.norm(x), self.embedding.weight, self.output_bias).to(x.dtype)
-        return logits.log_softmax(-1).gather(-1, targets[..., None])[..., 0]
+        return pick(logits, targets)
+
+
+def pick(logits: Tensor, targets: Tensor) -> Tensor:
+    """In the graph, so that one number a token comes back, and not one for each of the vocabulary."""
+    return logits.log_softmax(-1).gather(-1, targets[..., None])[..., 0]
 
 
 def graph(checkpoint: Checkpoint) -> Graph:
     config = Config(**checkpoint.config)
     network = SinTransformer(config)
     network.load_state_dict(checkpoint.weights)
+    return scoring_graph(network, config.vocabulary, config.context)
+
+
+def scoring_graph(network: nn.Module, vocabulary: int, context: int, tolerance: float = 1e-4) -> Graph:
     generator = torch.Generator().manual_seed(0)
     examples = [
-        tuple(torch.randint(config.vocabulary, shape, generator=generator) for _ in range(2))
-        for shape in [(2, 9), (1, 1), (5, 14), (1, config.context)]
+        tuple(torch.randint(vocabulary, shape, generator=generator) for _ in range(2))
+        for shape in [(2, 9), (1, 1), (5, 14), (1, context)]
     ]
     axes = {0: "batch", 1: "length"}
-    return Graph(network, {"tokens": axes, "targets": axes}, ["log_probabilities"], examples)
+    return Graph(network, {"tokens": axes, "targets": axes}, ["log_probabilities"], examples, tolerance)

@@ -1,22 +1,25 @@
 """Trains a language model on text."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from pytorch_optimizer import SOAP
+from tokenizers import Tokenizer
 
-from undula.core.errors import Invalid
+from undula.tasks.perplexity.model import TOKENIZER
+from undula.tasks.perplexity.windows import Details
 from undula_training.checkpoint import Checkpoint
-from undula_training.language.data import START, Rows, encode, learn_tokenizer
+from undula_training.language import tokenizer as tokenizers
+from undula_training.language.data import Batch, Lines, Prose, Rows
 from undula_training.language.model import Config, SinTransformer
 from undula_training.run import Run
 from undula_training.stage import Stage, warm_then_decay
 
-SHORTEST = 2_000  # characters
+LEAST_STEPS = 16  # in an epoch, so a small text gets small batches
+CHECKED_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -50,42 +53,61 @@ PRESETS = {
         schedule=warm_restarts,
     ),
 }
+# Over a few dozen steps SOAP does no better than AdamW, and takes half as long again.
+FINE_TUNING = replace(PRESETS["default"], epochs=3, optimizer=torch.optim.AdamW, settings={"lr": 1e-3})
 
 
-def hold_out(text: str) -> tuple[str, str]:
-    cut = len(text) - min(len(text) // 20, 200_000)
-    return text[:cut], text[cut:]
-
-
-def train(run: Run, text: str, held_out: str, preset: Preset) -> Checkpoint:
-    if len(text) < SHORTEST:
-        raise Invalid(f"there are {len(text):,} characters to train on; expected at least {SHORTEST:,}")
-    tokenizer = learn_tokenizer(text, preset.config.vocabulary)
-    config = replace(preset.config, vocabulary=tokenizer.get_vocab_size())
-    start = encode(tokenizer, START)
-    rows, checks = (
-        Rows(np.concatenate([start, encode(tokenizer, part)]), config.context, run.seed)
-        for part in (text, held_out)
-    )
+def train(
+    run: Run,
+    texts: Sequence[str],
+    checks: Sequence[str],
+    preset: Preset,
+    lines: bool = False,
+    raw: bool = False,
+    base: Checkpoint | None = None,
+) -> Checkpoint:
+    """`checks` choose among the weights. A `base` gives the shape, the vocabulary and the starting weights."""
+    if base:
+        tokenizer, config = Tokenizer.from_str(base.files[TOKENIZER]), Config(**base.config)
+    else:
+        tokenizer = tokenizers.learn(texts, preset.config.vocabulary, lines, raw)
+        config = replace(preset.config, vocabulary=tokenizer.get_vocab_size())
+    encoder, start = tokenizers.encoder(tokenizer, lines, raw), tokenizers.start_token(tokenizer)
+    layout: Callable[..., Rows] = Lines if lines else Prose
+    rows, held_out = (layout(part, encoder, start, config.context, run.seed) for part in (texts, checks))
     network = SinTransformer(config)
-    counts = np.bincount(rows.tokens, minlength=config.vocabulary) + 1
-    network.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.sum())))
-    network.to(run.device)
+    if base:
+        network.load_state_dict(base.weights)
+    else:
+        counts = np.bincount(rows.tokens, minlength=config.vocabulary) + 1
+        network.output_bias.data.copy_(torch.from_numpy(np.log(counts / counts.sum())))
+    run.fit(network.to(run.device), _stage(network, rows, held_out, preset, config.context, run.device))
+    details = Details(
+        context=config.context, overlap=config.context // 8, start=start, normalises=not raw, lines=lines
+    )
+    files = {TOKENIZER: tokenizer.to_str()}
+    return Checkpoint("perplexity", asdict(config), network.cpu().state_dict(), details.plain(), files)
 
-    def surprise(tokens: NDArray[np.int64]) -> torch.Tensor:
-        batch = torch.from_numpy(tokens).to(run.device)
-        return -network.forward(batch[:, :-1], batch[:, 1:]).mean()
 
-    fixed = checks.take(0, min(checks.count, 64))
+def _stage(
+    network: SinTransformer, rows: Rows, held_out: Rows, preset: Preset, context: int, device: torch.device
+) -> Stage:
+    def surprises(batch: Batch) -> torch.Tensor:
+        tokens, counted = (torch.from_numpy(part).to(device) for part in batch)
+        return -network.forward(tokens[:, :-1], tokens[:, 1:])[counted]
+
+    side_by_side = max(context // rows.length, 1)  # short rows that make up a full one
+    count = min(held_out.count, CHECKED_ROWS * side_by_side)
+    fixed = [held_out.take(at, min(side_by_side, count - at)) for at in range(0, count, side_by_side)]
     groups = [
         {"params": [p for p in network.parameters() if p.ndim > 1]},
         {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0.0},
     ]
-    batch = min(preset.batch, math.ceil(rows.count / 16))
-    stage = Stage(
+    batch = min(preset.batch * side_by_side, math.ceil(rows.count / LEAST_STEPS))
+    return Stage(
         "language",
-        loss=lambda rng, step: surprise(rows.take(step * batch, batch)),
-        validate=lambda: sum(surprise(row[None]).item() for row in fixed) / len(fixed),
+        loss=lambda rng, step: surprises(rows.take(step * batch, batch)).mean(),
+        validate=lambda: torch.cat([surprises(part) for part in fixed]).mean().item(),
         optimizer=preset.optimizer(groups, **preset.settings),
         steps=math.ceil(preset.epochs * rows.count / batch),
         seconds=preset.minutes * 60,
@@ -93,7 +115,3 @@ def train(run: Run, text: str, held_out: str, preset: Preset) -> Checkpoint:
         patience=7,
         bfloat16=True,
     )
-    run.fit(network, stage)
-    details = {"context": config.context, "overlap": config.context // 8, "start": int(start[0])}
-    files = {"tokenizer.json": tokenizer.to_str()}
-    return Checkpoint("perplexity", asdict(config), network.cpu().state_dict(), details, files)

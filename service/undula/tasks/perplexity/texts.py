@@ -3,12 +3,30 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from undula.core.errors import Invalid, UndulaError, excerpt
+from undula.core.errors import Invalid, UndulaError, excerpt, option
 
 
 def as_text(text: object, where: str = "text") -> str:
     if not isinstance(text, str):
         raise Invalid(f"{where} is {excerpt(repr(text))}; expected a string")
+    return text
+
+
+def as_prompt(prompt: object) -> str:
+    return "" if prompt is None else checked(as_text(prompt, option("prompt")), option("prompt"))
+
+
+def size_of(text: str) -> int:
+    return len(text.encode(errors="surrogatepass"))
+
+
+def checked(text: str, name: str) -> str:
+    """Refuses what cannot be UTF-8."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        place = f"U+{ord(text[error.start]):04X} at character {error.start}"
+        raise Invalid(f"{name} has a lone surrogate, {place}; expected valid Unicode", "surrogate") from None
     return text
 
 

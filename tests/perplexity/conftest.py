@@ -1,0 +1,8 @@
+import pytest
+
+import undula
+
+
+@pytest.fixture(scope="session")
+def english():
+    return undula.load("english")
