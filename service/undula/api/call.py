@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope
 from undula.api.clock import TICK_SECONDS
 from undula.api.service import SMALL_BODY, Service
 from undula.core.errors import TooLarge, TooSlow, UndulaError, Unreadable, excerpt
-from undula.core.model import Any, Kind
+from undula.core.model import AnyModel, Kind
 from undula.core.options import Options
 from undula.core.work import Finished, Work, advance
 from undula.serving.batcher import Batcher
