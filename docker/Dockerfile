@@ -9,7 +9,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY service service
 COPY training training
 COPY models models
-RUN /opt/undula/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}" \
+RUN /opt/undula/bin/pip install --no-cache-dir --constraint constraints.txt ".[formats${EXTRAS:+,$EXTRAS}]" \
     && /opt/undula/bin/pip uninstall --yes pip
 
 FROM ${BASE}

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import shlex
 import sys
@@ -33,6 +34,7 @@ def main(argv: list[str] | None = None) -> None:
     ON_COMMAND_LINE.set(arguments.run is not serve.serve)  # a server's callers type no flags
     if sys.stdout is None and arguments.run is not serve.serve:
         sys.exit("undula: standard output is closed; to discard it, send it to the null device")
+    gc.set_threshold(100_000)  # at the usual 700, collecting takes a fifth of importing torch and exporting
     if device := getattr(arguments, "device", None):
         os.environ[PREFIX + "DEVICE"] = device
     try:
