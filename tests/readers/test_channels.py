@@ -3,7 +3,8 @@ import pytest
 
 from tables import STEPS, WAVE, signals, table, values, write
 from undula.core.errors import Invalid
-from undula.readers import Channels, ReadOptions, Signal, conform, read_labelled
+from undula.readers import Channels, ReadOptions, Signal, read_labelled
+from undula.readers.channels import conform
 
 MODEL = Channels(2, ("drive (V)", "fan"), ("V", "g"))
 

@@ -232,7 +232,7 @@ def test_open_bytes_gunzips_by_content(tmp_path):
 
 
 def test_standard_input_and_the_options_need_no_numpy():
-    code = "import sys, undula.readers as r; print(r.read_bytes('-'), 'numpy' in sys.modules)"
+    code = "import sys, undula.readers as r; print(r.open_bytes('-').read(), 'numpy' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], input=gzip.compress(b"hi"), capture_output=True)
     assert done.stdout.strip() == b"b'hi' False"
 

@@ -71,12 +71,6 @@ def open_bytes(file: File) -> io.BufferedReader:
         return io.BufferedReader(_Stream(source, file))
 
 
-def read_bytes(file: File) -> bytes:
-    """All of what `open_bytes` streams."""
-    with open_bytes(file) as stream:
-        return stream.read()
-
-
 def unzip(data: bytes, limit: int) -> bytes:
     if len(data) > limit:
         raise TooLarge(f"the file has {len(data):,} bytes; the limit is {limit:,}")

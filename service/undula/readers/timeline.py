@@ -71,7 +71,8 @@ def lay_out(
     pieces = iter(tables)
     raw = next(pieces)
     table, options = with_times(raw, options)
-    roles = assign_roles(table, options, purpose.channels.names if purpose.channels else ())
+    wanted = purpose.channels.names if purpose.channels and not purpose.separate else ()
+    roles = assign_roles(table, options, wanted)
     readings, units = _choose(table, roles, options, purpose)
     seconds = seconds_per_unit(roles.clock, table, options) if roles.clock else None
     if roles.clock:
