@@ -10,10 +10,8 @@ from pathlib import Path
 import numpy as np
 from harness import table
 
-from helpers import undula
-from undula.cli.common import load_model
-from undula.readers.prose import read_corpus
-from undula.tasks.perplexity.model import Scorer
+import undula
+from undula.readers.prose import read_texts
 
 EPOCHS = 0.15
 POSITIONS = [(1, 50), (51, 100), (101, 256)]
@@ -36,10 +34,9 @@ def row(data, out, activation):
     for seed in range(3):
         bundle = out / f"{activation}-{seed}"
         if not (bundle / "manifest.json").exists():
-            options = ["--activation", activation, "--seed", seed, "--epochs", EPOCHS, "--minutes", 60]
-            undula("train", "language", data / "wiki.train.tokens.gz", *options, "--out", bundle)
-        model, test = load_model(Scorer, str(bundle)), read_corpus([data / "wiki.test.tokens.gz"])
-        results.append(perplexities(model, test))
+            options = {"activation": activation, "seed": seed, "epochs": EPOCHS, "minutes": 60, "raw": True}
+            undula.train_language(data / "wiki.train.tokens.gz", out=bundle, **options)
+        results.append(perplexities(undula.load(bundle), *read_texts([data / "wiki.test.tokens.gz"])))
     return activation, *(
         f"{np.mean(runs):.1f} ± {np.std(runs, ddof=1):.1f}" for runs in np.transpose(results)
     )

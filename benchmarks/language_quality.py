@@ -1,14 +1,11 @@
-"""The shipped language model beside a KenLM 5-gram, on shuffled sentences, and on BLiMP.
+"""Language models beside a KenLM 5-gram: on Wikipedia, on news, on BLiMP and against nonsense.
 
-python benchmarks/language_quality.py data/english data/text/blimp KENLM_BIN [--model BUNDLE]
+python benchmarks/language_quality.py data/english data/text [MODEL ...] [--kenlm FOLDER]
 
-corpus.py makes the first folder. The second holds BLiMP's files, as *.jsonl.gz.
+corpus.py makes the first folder. The second holds news.jsonl.gz and blimp/*.jsonl.gz. KenLM's holds lmplz and query.
 """
 
 import argparse
-import asyncio
-import gzip
-import json
 import math
 import random
 import re
@@ -20,23 +17,22 @@ from pathlib import Path
 import numpy as np
 from harness import table
 
-from undula.cli.common import load_model
-from undula.tasks.perplexity.model import Scorer, Text
-from undula_training.language.evaluate import measure
+import undula
+from undula.readers.prose import read_texts
+from undula_training.language.evaluate import evaluate
+
+PAIRS = 100  # of each of BLiMP's 67 sets
 
 
-def likelihoods(model, texts):
-    async def score():
-        return [result["log_likelihood"] async for result in model.score(Text("", [text]) for text in texts)]
-
-    return np.array(asyncio.run(score()))
+def likelihoods(model, texts, raw=False):
+    return np.array([score.log_likelihood for score in model.perplexity_many(texts, raw=raw)])
 
 
 def kenlm(model, train, test, binaries):
     """Total nats, and tokens a second. Its end of sentence stands for the line end that our model scores."""
 
     def tokens(text):
-        lines = model.tokenizer.encode_batch_fast(text.removesuffix("\n").split("\n"))
+        lines = model.windows.exact.tokenizer.encode_batch_fast(text.removesuffix("\n").split("\n"))
         return "".join(" ".join(map(str, line.ids)) + "\n" for line in lines)
 
     def run(*command, text):
@@ -65,22 +61,24 @@ def kenlm(model, train, test, binaries):
     return count * math.log(perplexity), 10 * count / (second - first)
 
 
-def beside_kenlm(model, corpus, binaries):
-    train, test = (
-        "".join((corpus / f"{name}.txt").read_text(encoding="utf-8") for name in names)
-        for names in (["wikitext", "addresses"], ["test"])
-    )
-    ours, (theirs, speed) = measure(model, test), kenlm(model, train, test, binaries)
-    by_line = -likelihoods(model, test.splitlines(keepends=True)).sum()
-    for name, nats in [
-        ("Undula", -ours["log_likelihood"]),
-        ("Undula, each line alone", by_line),
-        ("KenLM", theirs),
-    ]:
-        ratio = math.exp((nats - theirs) / ours["words"])
-        bits = nats / math.log(2) / len(test.encode())
-        yield name, f"{math.exp(nats / ours['words']):,.0f}", f"{ratio:.2f}", f"{bits:.3f}"
-    yield f"KenLM scores {speed:,.0f} ready-made tokens a second", "", "", ""
+def on_wikipedia(nats, test):
+    words = len(test.split()) + test.count("\n")
+    return f"{nats / math.log(2) / len(test.encode()):.3f}", f"{math.exp(nats / words):,.0f}"
+
+
+def quality(model, test, news, good, bad):
+    """Wikipedia is scored raw, so that every model is charged for the same characters."""
+    grammar = np.mean(likelihoods(model, good) > likelihoods(model, bad))
+    wikipedia = on_wikipedia(-model.perplexity(test, raw=True).log_likelihood, test)
+    return model.name, *wikipedia, f"{evaluate(model, news)['bits_per_byte']:.3f}", f"{grammar:.1%}"
+
+
+def beside_kenlm(model, corpus, test, binaries):
+    train = "".join(read_texts([corpus / "wikitext.txt", corpus / "addresses.txt"]))
+    by_line = -likelihoods(model, test.splitlines(keepends=True), raw=True).sum()
+    yield f"{model.name}, each line alone", *on_wikipedia(by_line, test), "", ""
+    nats, speed = kenlm(model, train, test, binaries)
+    yield f"KenLM, at {speed:,.0f} ready-made tokens a second", *on_wikipedia(nats, test), "", ""
 
 
 def against_nonsense(model, name, sentences):
@@ -97,20 +95,24 @@ def against_nonsense(model, name, sentences):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    for name in ("corpus", "blimp", "kenlm"):
-        parser.add_argument(name, type=Path)
-    parser.add_argument("--model", default="english")
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("models", nargs="*", default=["english"])
+    parser.add_argument("--kenlm", type=Path)
     arguments = parser.parse_args()
-    model = load_model(Scorer, arguments.model)
-    header = ["Model", "Perplexity a word", "Share of KenLM's", "Bits a byte"]
-    table(header, beside_kenlm(model, arguments.corpus, arguments.kenlm))
-    files = sorted(arguments.blimp.glob("*.jsonl.gz"))
-    pairs = [json.loads(line) for path in files for line in gzip.decompress(path.read_bytes()).splitlines()]
-    good, bad = ([pair[key] for pair in pairs] for key in ("sentence_good", "sentence_bad"))
-    prose = re.findall(r"(?<=\. )[A-Z][^.\n]+\.", (arguments.corpus / "test.txt").read_text(encoding="utf-8"))
-    rows = [
-        against_nonsense(model, "WikiText-2 test", prose),
-        against_nonsense(model, "BLiMP, grammatical", good),
-    ]
-    table(["1,000 sentences from", "Beat their words shuffled", "Beat random characters"], rows)
-    print(f"BLiMP: {np.mean(likelihoods(model, good) > likelihoods(model, bad)):.1%} of {len(pairs):,} pairs")
+    models = [undula.load(name) for name in arguments.models]
+    (test,), news = (
+        read_texts([arguments.corpus / "test.txt"]),
+        read_texts([arguments.data / "news.jsonl.gz"]),
+    )
+    sets = sorted(arguments.data.glob("blimp/*.jsonl.gz"))
+    good, bad = (
+        [text for path in sets for text in read_texts([path], key)[:PAIRS]]
+        for key in ("sentence_good", "sentence_bad")
+    )
+    rows = [quality(model, test, news, good, bad) for model in models]
+    rows += beside_kenlm(models[0], arguments.corpus, test, arguments.kenlm) if arguments.kenlm else []
+    table(["Model", "Wikipedia, bits a byte", "Perplexity a word", "News, bits a byte", "BLiMP"], rows)
+    sentences = {"WikiText-2 test": re.findall(r"(?<=\. )[A-Z][^.\n]+\.", test), "BLiMP, grammatical": good}
+    header = ["1,000 sentences from", "Beat their words shuffled", "Beat random characters"]
+    table(header, (against_nonsense(models[0], *each) for each in sentences.items()))

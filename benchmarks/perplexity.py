@@ -1,6 +1,6 @@
-"""POST /perplexity beside plain FastAPI with eager PyTorch, and beside onnxruntime alone.
+"""POST /perplexity beside plain FastAPI with eager PyTorch, and beside onnxruntime alone; and `--keep`.
 
-python benchmarks/perplexity.py BUNDLE TEXT        the bundle needs its checkpoint.pt
+python benchmarks/perplexity.py TEXT [BUNDLE]
 """
 
 import asyncio
@@ -8,7 +8,9 @@ import json
 import os
 import random
 import re
+import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,9 +20,11 @@ import uvloop
 from harness import Server, load, loading, megabytes, peer, table
 
 import undula
-from undula.tasks.perplexity.model import Text
+from helpers import UNDULA
+from undula.core.bundle import find
+from undula.tasks.perplexity.windows import Asked, Text
 
-CORES, SECONDS = os.cpu_count(), 8
+CORES, SECONDS = os.cpu_count(), 6
 
 
 def bodies(texts):
@@ -40,12 +44,12 @@ def served(server, texts, connections):
 
 def alone(model, texts):
     """The same windows, ready-made and unpadded, on one thread for each core."""
-    windows = [window for text in texts for window in model.windows(Text("", [text]))]
+    windows = [window for text in texts for window in model.windows(Text("", [text]), Asked())]
 
     def run(window):
         row = np.array([window.tokens])
         model.runtime.run({"tokens": row[:, :-1], "targets": row[:, 1:]})
-        return len(window.tokens) - 1 - window.repeated
+        return len(window.tokens) - 1 - window.given
 
     started = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
@@ -88,8 +92,25 @@ def throughput(bundle, text):
             )
 
 
+def filtering(bundle, text):
+    """The whole command, start-up included, on JSON Lines with a paragraph in each record."""
+    records = "".join(json.dumps({"text": line}) + "\n" for line in text.splitlines())
+    for copies, threads in [(1, 1), (1, CORES), (3, CORES)]:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "corpus.jsonl")).write_text(records * copies)
+            command, started = [*UNDULA, "perplexity", path, "--keep", "--model", bundle], time.perf_counter()
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            with subprocess.Popen(
+                command, env=os.environ | {"UNDULA_THREADS": str(threads)}, **quiet
+            ) as process:
+                _, status, usage = os.wait4(process.pid, 0)
+            assert status == 0
+            size, seconds = len(text.encode()) * copies, time.perf_counter() - started
+        yield f"{size / 1e6:.1f} MB", threads, f"{size / seconds / 1e3:.0f}", usage.ru_maxrss * 1024 // 10**6
+
+
 def lengths(server, text):
-    for size in (2**15, 2**18, 2**21):
+    for size in (2**15, 2**21):
         started = time.perf_counter()
         tokens = server.post("/perplexity", text=(text * 2).encode()[:size].decode(errors="ignore"))[
             "token_count"
@@ -112,7 +133,7 @@ async def fairness(server, text):
     large = bodies([(text * 2).encode()[: 2**21].decode(errors="ignore")])
     long = asyncio.create_task(loading(server, "/perplexity", large, 1, 0.1))
     asking = (
-        loading(server, path, [json.dumps(body).encode()], 1, 10, pause=0.02) for path, body in small.items()
+        loading(server, path, [json.dumps(body).encode()], 1, 5, pause=0.02) for path, body in small.items()
     )
     results = await asyncio.gather(*asking)
     assert not long.done()
@@ -124,9 +145,10 @@ async def fairness(server, text):
 
 
 if __name__ == "__main__":
-    bundle, text = Path(sys.argv[1]), Path(sys.argv[2]).read_text(encoding="utf-8")
+    bundle, text = find([*sys.argv, "english"][2]), Path(sys.argv[1]).read_text(encoding="utf-8")
     header = ["Tokens/s", "Undula", "Eager PyTorch", "Ratio", "onnxruntime alone", "Share of that"]
     table(header, throughput(bundle, text))
+    table(["--keep", "Threads", "kB of text a second", "Peak MB"], filtering(bundle, text))
     with Server() as server:
         table(["One text", "Seconds", "µs a token", "MB"], lengths(server, text))
         table(["While 2 MiB is scored", "Median, ms", "p99, ms"], uvloop.run(fairness(server, text)))

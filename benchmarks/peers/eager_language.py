@@ -2,7 +2,6 @@
 
 import math
 import os
-from pathlib import Path
 
 import torch
 import uvicorn
@@ -11,7 +10,7 @@ from options import options
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from undula_training.checkpoint import Checkpoint
+from undula_training.language.base import base_model
 from undula_training.language.model import Config, SinTransformer
 
 
@@ -21,7 +20,7 @@ class Request(BaseModel):
 
 def create_app():
     torch.set_num_threads(max(os.cpu_count() // options.workers, 1))
-    checkpoint = Checkpoint.load(Path(os.environ["BUNDLE"]))
+    checkpoint = base_model(os.environ["BUNDLE"])
     network = SinTransformer(Config(**checkpoint.config)).eval()
     network.load_state_dict(checkpoint.weights)
     tokenizer, app = Tokenizer.from_str(checkpoint.files["tokenizer.json"]), FastAPI()

@@ -192,3 +192,17 @@ def test_english_beats_its_words_shuffled_which_beat_random_characters(server, s
     texts = [sentence, " ".join(rng.sample(words, len(words))), "".join(rng.sample(sentence, len(sentence)))]
     bits = [result["bits_per_byte"] for result in server.post("/perplexity", texts=texts)["results"]]
     assert bits == sorted(bits)
+
+
+def test_a_long_answer_is_written_in_pieces_that_make_up_the_same_json(server):
+    texts = ["潮" * 7000, "", "So" + " " * 100_000 + "short."]
+    long, empty, short = server.post("/perplexity", texts=texts, per_token=True)["results"]
+    assert [token["end"] for token in long["tokens"]] == [at // 3 + 1 for at in range(21_000)]
+    assert long["log_likelihood"] == pytest.approx(sum(scores(long)))
+    assert empty["code"] == "empty"
+    assert scores(short) == pytest.approx(
+        scores(server.post("/perplexity", text="So short.", per_token=True)), abs=1e-4
+    )
+    assert scores(server.post("/perplexity", text=texts[0], per_token=True)) == pytest.approx(
+        scores(long), abs=1e-4
+    )

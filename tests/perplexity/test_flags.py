@@ -69,3 +69,12 @@ def test_a_model_that_stores_no_scores_flags_only_repetition(tmp_path):
     (folder / "manifest.json").write_text(json.dumps(manifest))
     scores = undula.load(folder).perplexity_many([SURPRISING[0], REPETITIVE[0]])
     assert [(score.percentile, score.flag) for score in scores] == [(None, None), (None, "repetitive")]
+
+
+def test_flags_are_counted_in_the_metrics(server):
+    def count():
+        return server.metric("undula_text_flags_total", model="english", flag="surprising") or 0
+
+    before = count()
+    server.post("/perplexity", texts=SURPRISING[:3] + PROSE)
+    assert count() == before + 3

@@ -84,6 +84,8 @@ def test_a_bad_row_of_csv_spoils_no_other(tmp_path):
         "line 5 is not",
         "line 6 does n",
     ]
+    (tmp_path / "one.csv").write_text('text\nOne, two\n"Three, four"\n')
+    assert texts(tmp_path / "one.csv") == ["One, two", "Three, four"]
     (tmp_path / "a.tsv").write_text('id\ttext\n1\t"So," she said.\n2\t"Never closed\n3\tfine\n')
     assert texts(tmp_path / "a.tsv") == ['"So," she said.', '"Never closed', "fine"]
 

@@ -2,20 +2,25 @@
 
 from typing import Annotated, Any
 
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
 from undula.api import openapi
-from undula.api.call import Call
+from undula.api.call import Call, Reply
 from undula.api.decoding import First, Later, Raw, Request, decode, items, one_of, shown, value
 from undula.api.routes import Route
 from undula.core.errors import Invalid, TooLarge, UndulaError
 from undula.core.model import AnyModel
-from undula.core.results import Results, only, sendable
+from undula.core.results import Failure, Results, only, sendable
 from undula.core.work import Work
 from undula.tasks.perplexity.model import Scorer
-from undula.tasks.perplexity.results import Score
+from undula.tasks.perplexity.results import Score, Token
 from undula.tasks.perplexity.texts import as_prompt
 from undula.tasks.perplexity.windows import Asked
 
 ESCAPE = 6  # the most bytes of JSON that one byte of text takes
+PIECE = 20_000  # tokens that are written as JSON in about 5 ms
+_TOKENS = TypeAdapter(list[Token])
 
 
 class PerplexityRequest(Request):
@@ -49,7 +54,28 @@ def perplexity(call: Call) -> Work[Any]:
     texts = ((name, read_text(name, raw, limits.max_text_bytes)) for name, raw in entries)
     asked = Asked(request.per_token, as_prompt(prompt), request.raw)
     results = yield from model.scoring(model.within_limit(texts, prompt), asked)
-    return model.identity | {"results": sendable(results)} if request.texts else only(results)
+    if sum(len(result.tokens or ()) for result in results if isinstance(result, Score)) <= PIECE:
+        return model.identity | {"results": sendable(results)} if request.texts else only(results)
+    body = yield from _in_pieces(sendable(results))
+    return Reply(to_json(model.identity)[:-1] + b',"results":[%b]}' % body if request.texts else body)
+
+
+def _in_pieces(answers: list[Score | Failure]) -> Work[bytes]:
+    """Their JSON, with commas between. A million tokens at once would hold the event loop for too long."""
+    written, since = [], 0
+    for answer in answers:
+        if isinstance(answer, Failure) or not answer.tokens:
+            written.append(to_json(answer))
+            continue
+        pieces = []
+        while piece := answer.tokens[:PIECE]:
+            del answer.tokens[:PIECE]
+            pieces.append(_TOKENS.dump_json(piece)[1:-1])
+            if (since := since + len(piece)) >= PIECE:
+                since = 0
+                yield []
+        written.append(to_json(answer).replace(b'"tokens":[]', b'"tokens":[%b]' % b",".join(pieces)))
+    return b",".join(written)
 
 
 def read_text(name: str, raw: Raw, limit: int) -> str | UndulaError:

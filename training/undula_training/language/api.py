@@ -11,13 +11,12 @@ from undula.core.errors import Invalid, option
 from undula.tasks.perplexity.model import Scorer
 from undula_training.export import publish
 from undula_training.language import calibrate, recipe
-from undula_training.language.base import base_model
-from undula_training.language.corpus import corpus
+from undula_training.language.base import base_model, from_option
+from undula_training.language.corpus import SHORTEST, corpus
 from undula_training.language.data import hold_out
 from undula_training.language.evaluate import evaluate, report
 from undula_training.run import Run, RunOptions
 
-SHORTEST = 2_000  # characters
 HELD_OUT = 200_000  # characters at most, for each of choosing the weights and measuring them
 
 
@@ -45,7 +44,7 @@ def train_language(texts: Any, *, out: str | os.PathLike[str], **given: Any) -> 
     options = LanguageOptions.of(given | {"out": out})
     if options.from_ and (options.preset or options.activation):
         raise Invalid(
-            f"{option('from')} keeps its model's shape; leave out {option('preset')} and {option('activation')}"
+            f"{from_option()} keeps its model's shape; leave out {option('preset')} and {option('activation')}"
         )
     base = base_model(options.from_) if options.from_ else None
     lines = options.lines or bool(base and base.details.get("lines"))
@@ -68,7 +67,9 @@ def train_language(texts: Any, *, out: str | os.PathLike[str], **given: Any) -> 
     )
 
     def calibrated(model: Scorer) -> dict[str, Any]:
-        held_out = test if options.validation is not None else checks + test
+        held_out = (
+            test if options.validation is not None and sum(map(len, test)) >= SHORTEST else checks + test
+        )
         found = (
             calibrate.for_lines(model, held_out, training) if lines else calibrate.for_prose(model, held_out)
         )

@@ -23,12 +23,17 @@ PROJECTIONS = [
 ]  # in graph order
 
 
+def from_option() -> str:
+    """--from, which is `from_` in Python."""
+    return option("from_").rstrip("-")
+
+
 def base_model(name: str | Path) -> Checkpoint:
     folder = find(name, "perplexity")
     bundle = Bundle.read(folder)
     if bundle.manifest.task != "perplexity":
         raise Invalid(
-            f"{bundle.name!r} is for {bundle.manifest.task}; {option('from')} takes a language model"
+            f"{bundle.name!r} is for {bundle.manifest.task}; {from_option()} takes a language model"
         )
     if (folder / checkpoints.NAME).exists():
         return Checkpoint.load(folder)
@@ -37,7 +42,7 @@ def base_model(name: str | Path) -> Checkpoint:
     except (LookupError, ValueError, RuntimeError):
         raise Invalid(
             f"{bundle.name!r} has no {checkpoints.NAME}, and its graph is not a plain Sin-FFN's; "
-            f"{option('from')} takes a model that Undula trained, not an imported one"
+            f"{from_option()} takes a model that Undula trained, not an imported one"
         ) from None
 
 

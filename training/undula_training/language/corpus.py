@@ -7,6 +7,8 @@ from undula.readers.prose import FIELD, read_texts
 from undula.tasks.perplexity.texts import as_texts, checked
 from undula_training.inputs import as_paths
 
+SHORTEST = 2_000  # characters, to train or to calibrate on
+
 
 def corpus(given: Any, field: str | None, lines: bool, encoding: str | None) -> list[str]:
     if isinstance(given, str) and ("\n" in given or len(given) > 1024):

@@ -18,7 +18,7 @@ from undula.tasks.perplexity.windows import Details
 from undula_training import checkpoint
 from undula_training.export import to_onnx
 from undula_training.language import calibrate
-from undula_training.language.corpus import corpus
+from undula_training.language.corpus import SHORTEST, corpus
 from undula_training.language.model import pick, scoring_graph
 from undula_training.run import claimed
 
@@ -60,10 +60,10 @@ def import_model(name: str | os.PathLike[str], *, out: str | os.PathLike[str], *
     """
     options, name = ImportOptions.of(given | {"out": out}), os.path.expanduser(name)
     texts, folder = None, options.out.expanduser()
-    if options.validation is not None and not (
-        texts := corpus(options.validation, options.field, False, options.encoding)
-    ):
-        raise Invalid(f"{option('validation')} holds no text")
+    if options.validation is not None:
+        texts = corpus(options.validation, options.field, False, options.encoding)
+        if (size := sum(map(len, texts))) < SHORTEST:
+            raise Invalid(f"{option('validation')} has {size:,} characters; expected at least {SHORTEST:,}")
     with claimed(folder, options.overwrite):
         config = _config(name)
         tokenizer, start = _tokenizer(name, config)

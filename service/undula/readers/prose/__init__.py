@@ -11,7 +11,7 @@ from pathlib import Path
 
 from undula.core.errors import Invalid, UndulaError, Unreadable, option
 from undula.readers.prose import columns, json_lines
-from undula.readers.prose.lines import PART, Record, bad_byte, each_line, whole
+from undula.readers.prose.lines import PART, Record, bad_byte, decoding, each_line, whole
 from undula.readers.sources import about, open_bytes, plain_name
 
 __all__ = ["FIELD", "Record", "codec", "files_in", "holds_records", "read", "read_texts"]
@@ -73,7 +73,7 @@ def read(
     A bad line is a record whose text is its error.
     """
     name, encoding = plain_name(path), codec(encoding)
-    with ExitStack() as stack, about(path):
+    with ExitStack() as stack, about(path), decoding(encoding):
         stream = stack.enter_context(open_bytes(path))
         if stream.peek(4).startswith(b"PAR1"):
             yield from columns.parquet_records(prefix, stream, field or FIELD)
@@ -82,22 +82,19 @@ def read(
         file = io.TextIOWrapper(
             stream, "utf-8-sig" if encoding == "utf-8" else encoding, "surrogateescape", newline
         )
-        try:
-            head = [file.readline(PART)]
-            while head[-1].isspace() and len(head) < PART:
-                head.append(file.readline(PART))
-            if "\0" in head[-1] and (error := bad_byte("it", head[-1])):
-                raise error
-            plain = not (field or holds_records(path) or _OPENS_RECORD.match(head[-1]))
-            if plain and at_once and not lines:
-                stack.pop_all()
-                yield Record(str(path), whole(str(path), "".join(head), file))
-                return
-            if len(head[-1]) == PART and not head[-1].endswith("\n"):
-                head[-1] += file.readline()
-            yield from _split(prefix, name, head[-1], filter(None, chain(head, file)), field, lines or plain)
-        except UnicodeError as error:
-            raise Unreadable(f"it is not {encoding} ({error})", "encoding") from None
+        head = [file.readline(PART)]
+        while head[-1].isspace() and len(head) < PART:
+            head.append(file.readline(PART))
+        if "\0" in head[-1] and (error := bad_byte("it", head[-1])):
+            raise error
+        plain = not (field or holds_records(path) or _OPENS_RECORD.match(head[-1]))
+        if plain and at_once and not lines:
+            stack.pop_all()
+            yield Record(str(path), whole(str(path), "".join(head), file))
+            return
+        if len(head[-1]) == PART and not head[-1].endswith("\n"):
+            head[-1] += file.readline()
+        yield from _split(prefix, name, head[-1], filter(None, chain(head, file)), field, lines or plain)
 
 
 def _split(

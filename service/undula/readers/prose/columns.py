@@ -46,6 +46,8 @@ def csv_records(prefix: str, lines: Iterator[str], field: str) -> Iterator[Recor
         first = excerpt(printable("".join(above).strip()).partition("\n")[0].strip())
         raise Invalid(f"there is no column {field!r}; {option('field')} names one of {first!r}", "no_field")
     separator, names, column = found
+    if len(names) == 1:
+        separator = "\x1f"  # one column has no separator, so its commas need no quotes
     keys = [
         printable(name) if name and name not in names[:at] else f"column {at + 1}"
         for at, name in enumerate(names)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import NamedTuple, TextIO
 
 from undula.core.errors import UndulaError, Unreadable, option
+from undula.readers.sources import about
 
 PART = 2**16  # characters of a whole file that are read at a time
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")  # what the surrogateescape handler leaves for a bad byte
@@ -35,13 +37,22 @@ def printable(line: str) -> str:
     return line.rstrip("\r\n").encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
+@contextmanager
+def decoding(encoding: str) -> Iterator[None]:
+    """For the faults that cannot be left to a line, as in UTF-16."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise Unreadable(f"it is not {encoding} ({error})", "encoding") from None
+
+
 def whole(name: str, head: str, file: TextIO) -> Iterator[str]:
     """The text exactly as the file has it. Closes the file."""
     number = 1
-    with file:
+    with file, about(name), decoding(file.encoding):
         for part in chain([head], iter(lambda: file.read(PART), "")):
             for offset, line in enumerate(part.split("\n")):
-                if error := bad_byte(f"{name}: line {number + offset}", line):
+                if error := bad_byte(f"line {number + offset}", line):
                     raise error
             number += part.count("\n")
             yield part

@@ -25,7 +25,8 @@ class Tally:
     surface: Statistics = field(default_factory=dict)
 
     def add(self, log_probabilities: NDArray[np.float32], opens_word: NDArray[np.bool_]) -> None:
-        values = log_probabilities.tolist()
+        if not (values := log_probabilities.tolist()):
+            return
         if self.tokens is not None:
             bounds = self.bounds[self.token_count : self.token_count + len(values) + 1]
             self.tokens += map(Token, bounds, bounds[1:], values)

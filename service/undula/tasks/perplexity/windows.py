@@ -19,6 +19,7 @@ from undula.tasks.perplexity.texts import checked
 # A space, as byte-level and SentencePiece vocabularies spell it, and a letter or digit. The two that are
 # left out are the first bytes of dashes, bullets and other signs.
 _OPENS_WORD = re.compile(r"[Ġ▁][^\W_âÂĠ]")
+PAUSE = 16  # chunks
 TOKEN_CHARACTERS = 16  # several times what a token averages, so that this many a token fill any context
 
 
@@ -72,7 +73,10 @@ class Windows:
         context, overlap = self.details.context, self.details.overlap
         tally, tokens, given = Tally([] if asked.per_token else None), [self.details.start], 0
         try:
-            for more, prompted in self._tokens(text, asked, tally):
+            for number, (more, prompted) in enumerate(self._tokens(text, asked, tally), 1):
+                if len(more) < overlap and number % PAUSE == 0:
+                    # Blanks may fill no window for megabytes, and others get a turn only between windows.
+                    yield Window([self.details.start] * 2, 1, tally, last=False)
                 tokens += more
                 given += prompted
                 # A prompt gives up its oldest tokens to make room for the text, down to half of a window.
