@@ -1,6 +1,8 @@
 """What the requests of one worker share."""
 
 import asyncio
+import contextlib
+import ctypes
 import gc
 import logging
 from pathlib import Path
@@ -50,6 +52,10 @@ class Service:
             gc.unfreeze()
             gc.collect()
             gc.freeze()
+        with contextlib.suppress(
+            AttributeError, OSError, TypeError
+        ):  # glibc's alone, which keeps what loading freed
+            ctypes.CDLL(None).malloc_trim(0)
 
     def check_room(self, size: int) -> None:
         """For a body or message that `bytes_in_flight` counts. Small ones have room that large ones lack."""
