@@ -13,7 +13,7 @@ from onnx import numpy_helper
 
 from undula.core.bundle import GRAPH, SHIPPED, Bundle
 from undula.serving.settings import Settings
-from undula.tasks.forecast.detectors import TRIGGERS
+from undula.tasks.forecast.live.detectors import TRIGGERS
 from undula.tasks.forecast.model import Forecaster
 from undula_training.forecaster.evaluate import errors_by_steps, fresh_runs, on_runs
 from undula_training.forecaster.systems import SYSTEMS

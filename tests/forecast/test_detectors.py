@@ -3,14 +3,19 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import ranksums
 
-from undula.tasks.forecast.detectors import DETECTORS, RECORD, Watch
+from undula.tasks.forecast.live.detectors import DETECTORS, HISTORY
 
 SCORES = np.random.default_rng(0).normal(0.8, 1, (3, 60))
 
 
 def statistics(trigger):
-    watch = Watch.of(np.zeros(len(SCORES), RECORD))
-    return np.array([DETECTORS[trigger](watch, scores).copy() for scores in SCORES.T]).T
+    found = np.zeros(SCORES.shape)
+    for scores, row in zip(SCORES, found, strict=True):
+        history = np.full(HISTORY, np.nan)
+        for at, score in enumerate(scores):
+            history = np.r_[score, history[:-1]]
+            row[at] = DETECTORS[trigger](row[at - 1], score, history)
+    return np.nan_to_num(found)
 
 
 def test_cusum_is_the_rise_of_the_running_sum_over_its_lowest_point():

@@ -76,9 +76,9 @@ def test_wild_readings_keep_the_clock_and_spoil_nothing_after(server, wild, igno
 def test_a_long_run_of_wild_readings_stops_the_forecasts_until_a_good_one(server):
     with Stream(server) as stream:
         stream.feed(RUN[:20])
-        last = stream.feed([[0, 40]] * 20)[-1]
+        last = stream.feed([[30, 40]] * 20)[-1]
         assert (last["forecast"], last["state"], last["readings_needed"]) == (None, None, 1)
-        assert last["reason"].startswith("v is far outside the training range, -3.")
+        assert last["reason"].startswith("x is far outside the training range, -2.")
         assert stream.ask("advance", steps=3)["code"] == "no_forecast"
         assert error(stream.observe(RUN[40])) < 1e-3
 

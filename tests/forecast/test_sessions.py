@@ -13,8 +13,9 @@ from forecast.streams import Stream, truth
 from helpers import Server, wait_until
 from undula.cli.common import load_model
 from undula.core.errors import Invalid
-from undula.tasks.forecast.detectors import TRIGGERS
+from undula.tasks.forecast.live.detectors import TRIGGERS
 from undula.tasks.forecast.model import Forecaster
+from undula.tasks.forecast.results import SessionOptions
 
 READINGS = np.concatenate([truth("duffing", [1.6, 0.4], 40), truth("duffing", [-1, 1], 40)])
 READINGS += 0.03 * np.random.default_rng(0).standard_normal(READINGS.shape)
@@ -86,14 +87,15 @@ def test_a_session_is_the_same_alone_and_among_500_others(name):
         work.append((model.layout.new(TRIGGERS[index % 7]), readings, int(rng.integers(1, 200))))
 
     def together(jobs):
-        return model.finish_all([model.follow(*job) for job in jobs])
+        return model.finish_all([model.follow(*job, SessionOptions()) for job in jobs])
 
     for job, among in list(zip(work, together(work), strict=True))[::12]:
         (alone,) = together([job])
-        assert (alone.reason, alone.reencoded_at, alone.drift) == (
+        assert (alone.reason, alone.reencoded_at, alone.taken.standing, alone.events) == (
             among.reason,
             among.reencoded_at,
-            among.drift,
+            among.taken.standing,
+            among.events,
         )
         np.testing.assert_array_equal(alone.states, among.states)
 

@@ -8,10 +8,8 @@ import torch
 
 from forecast.streams import Stream, alarms, truth
 from helpers import Server, undula
-from undula.core.errors import Invalid
-from undula.readers import Recordings
-from undula_training.forecaster import data, evaluate, recipe
-from undula_training.forecaster.model import Config, Koopman, Step
+from undula_training.forecaster import data, recipe
+from undula_training.forecaster.koopman import Config, Koopman, Step
 from undula_training.run import Run, RunOptions
 
 
@@ -83,17 +81,6 @@ def test_a_served_model_says_how_many_readings_it_needs_also_after_a_jump(traine
     assert np.abs(np.array(replies[90]["forecast"])[:, 0] - volts(times[91:96])).max() < 5e-11
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
-def test_torchscript_holds_the_step_and_the_encoder(trained, tmp_path):
-    undula("export", trained[0], "--format", "torchscript", "--out", tmp_path / "rig.pt")
-    module = torch.jit.load(tmp_path / "rig.pt")
-    details = json.loads((trained[0] / "manifest.json").read_text())["details"]
-    state = torch.rand(4, details["delays"], 2)
-    memory = torch.zeros(4, 9, 2 * details["latent"])
-    _, latent, *_ = module(module.encode(state.flatten(1)), memory, torch.zeros(4, dtype=torch.int64))
-    torch.testing.assert_close(latent[:, 2:4], state[:, 0], atol=0.02, rtol=0)
-
-
 def test_evaluate_scores_a_file_against_the_equations(tmp_path):
     x, v = truth("duffing", [1.5, 1], 300).T
     scores = json.loads(
@@ -131,37 +118,5 @@ def test_the_paper_preset_learns(tmp_path):
     )
     states = learner.states(np.stack(learner.material.held_out)[:, :51])
     before = learner.loss(preset.phases[0], states, None).item()
-    learner.fit(recipe.replace(preset.phases[0], minutes=5), judged_over=50)
+    learner.fit(recipe.replace(preset.phases[0], minutes=5))
     assert learner.loss(preset.phases[0], states, None).item() < 0.8 * before
-
-
-def test_no_window_crosses_a_gap_or_holds_a_held_out_row():
-    segments = np.split(np.arange(4000.0)[:, None], [700, 705, 1010, 2500])
-    material = data.recorded(Recordings(("x",), 1.0, segments), 1)
-    windows = data.Windows(material.training, 8).evenly(10_000)[..., 0]
-    assert (np.diff(windows) == 1).all()
-    assert not np.isin(windows[:, 1:], [700, 705, 1010, 2500]).any()
-    assert not np.isin(windows, np.concatenate(material.held_out)).any()
-    assert sum(map(len, [*material.training, *material.held_out])) == 4000
-
-
-@pytest.mark.parametrize(
-    ("segments", "words"),
-    [
-        ([np.arange(50.0)[:, None]], "50 rows"),
-        ([np.ones((500, 1))], "no column ever changes"),
-        ([np.arange(3.0)[:, None]] * 100, "stretches of about 3 rows"),
-    ],
-)
-def test_a_recording_with_nothing_to_learn_is_refused(segments, words):
-    with pytest.raises(Invalid, match=words):
-        data.recorded(Recordings(("x",), 1.0, segments), 1)
-
-
-@pytest.mark.parametrize(
-    ("error", "repeating", "verdict"),
-    [(0.02, 0.02, "repeating the last value at any horizon"), (1.0, 2.0, "a constant at any horizon")],
-)
-def test_the_report_says_when_the_model_is_no_better(error, repeating, verdict):
-    scores = {"error_over_variance": {"1": error}, "repeating_the_last_value": {"1": repeating}}
-    assert f"no better than {verdict}" in evaluate.report(scores | {"forecasts": 9, "failed": 0})

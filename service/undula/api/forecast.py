@@ -1,41 +1,37 @@
 """POST /forecast and /forecast/readings, and the WebSocket at /forecast."""
 
-import json
-import sys
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import PositiveInt
 
 from undula import readers
 from undula.api import forms, openapi
 from undula.api.call import Call
-from undula.api.decoding import LONGEST_FIELD, Fields, Later, Raw, Request, decode, items, shown, value
+from undula.api.decoding import Fields, Later, Raw, Request, decode
+from undula.api.forecast_rows import as_row, as_rows, read_rows
 from undula.api.messages import Checkpoint, Messages, Resume
 from undula.api.routes import Conversation, Route, SocketRoute
-from undula.core.errors import Invalid, excerpt
 from undula.core.model import AnyModel
 from undula.core.options import Options
 from undula.core.results import Result
 from undula.core.work import Work
 from undula.readers.sources import Uploaded
-from undula.tasks.forecast.detectors import DEFAULT
+from undula.tasks.forecast.arrays import check_one_of
 from undula.tasks.forecast.files import read_for
-from undula.tasks.forecast.model import HORIZON, Forecaster
-from undula.tasks.forecast.results import Forecast, Readings
+from undula.tasks.forecast.model import Forecaster
+from undula.tasks.forecast.results import Forecast, Readings, SessionOptions
+
+Rows = list[list[float | None]]
 
 
-class ForecastOptions(Options):
-    """Fields of a request, or the query of a WebSocket."""
-
+class ForecastOptions(SessionOptions):
     model: str | None = None
-    horizon: int = HORIZON
-    trigger: str = DEFAULT
-    dt: float | None = None
 
 
 class ForecastRequest(ForecastOptions, Request):
-    observations: Annotated[Raw, Later(list[list[float | None]])]
+    observations: Annotated[Raw, Later(Rows)]
+    inputs: Annotated[Raw | None, Later(Rows)] = None
+    planned_inputs: Annotated[Raw | None, Later(Rows)] = None
 
 
 class _Thinning(Options):
@@ -43,97 +39,119 @@ class _Thinning(Options):
 
 
 class Observe(Fields):
-    values: Any
+    values: Any = None
+    readings: Any = None
+    inputs: Any = None
+    planned_inputs: Any = None
     step: int | None = None
 
 
 class Advance(Fields):
     steps: int
+    planned_inputs: Any = None
 
 
 _messages = Messages(Observe, Advance, Checkpoint, Resume)
 
 
 def forecast(call: Call) -> Work[Forecast]:
-    """Forecast from a run of readings
+    """Forecast from a run of readings, and list their alarms
 
     Each observation has a value for each of the model's variables, or null for one that was missed. The first row
-    of `forecast` is one step after the last observation. Steps count from 0, the first observation. For a forecast
+    of `forecast` is one step after the last observation. Steps count from 0, the first observation. A driven model
+    takes a row of `inputs` for each observation, and may take one of `planned_inputs` for each step. For a forecast
     after every reading, open a WebSocket at `/forecast?model=NAME&horizon=50`.
     """
     request = decode(ForecastRequest, call.body)
     model = call.model(Forecaster, request.model)
-    model.check_dt(request.dt)
-    rows = [
-        reading(name, value(name, raw) if len(raw) <= LONGEST_FIELD else shown(raw), model.details.variables)
-        for name, raw in items(request.observations, "observations", model.limits.max_observations)
-    ]
-    return model.forecasting(np.array(rows, np.float64), request.horizon, request.trigger)
-
-
-def reading(name: str, values: Any, variables: list[str]) -> list[float | None]:
-    if not isinstance(values, list) or len(values) != len(variables):
-        came = f"has {len(values)} values" if isinstance(values, list) else f"is {_as_json(values)}"
-        raise Invalid(
-            f"{name} {came}; expected a list of {len(variables)}, for {', '.join(variables)}", "wrong_count"
-        )
-    for index, number in enumerate(values):
-        if number is not None and not (type(number) in (int, float) and abs(number) <= sys.float_info.max):
-            message = (
-                f"{name}[{index}] is {_as_json(number)}; expected a finite number, or null for a missed value"
-            )
-            raise Invalid(message, "not_finite")
-    return values
-
-
-def _as_json(found: Any) -> str:
-    return excerpt(json.dumps(found))
+    details, limits = model.details, model.limits
+    observations = read_rows("observations", request.observations, details.variables, limits.max_observations)
+    inputs, planned = (
+        None if raw is None or bytes(raw[:5]) == b"null" else read_rows(name, raw, details.inputs, most)
+        for name, raw, most in [
+            ("inputs", request.inputs, limits.max_observations),
+            ("planned_inputs", request.planned_inputs, limits.max_horizon),
+        ]
+    )
+    return model.forecasting(observations, inputs, planned, request)
 
 
 def forecast_readings(call: Call) -> Work[Readings]:
     """Read a recording as a forecaster's observations
 
-    Columns are matched to the model's variables by name, and the time step must be the model's once `every` has
-    thinned it. The answer holds the newest rows since the last gap, ready for `/forecast`.
+    Columns are matched to the model's variables and inputs by name, and the time step must be the model's once
+    `every` has thinned it. The answer holds the newest rows since the last break, ready for `/forecast`.
     """
     file, options = forms.parse(call)
     model = call.model(Forecaster, options.pop("model", None))
     every = _Thinning.of({"every": options.pop("every", None)}).every
 
-    def read(file: Uploaded) -> Any:
-        return read_for(model, [file], readers.from_query(options), every).segments[-1]
+    def read(file: Uploaded) -> Readings:
+        recordings, count = (
+            read_for(model, [file], readers.from_query(options), every),
+            len(model.details.variables),
+        )
+        rows, planned = recordings.segments[-1][-model.limits.max_observations :], recordings.planned
+        total = sum(map(len, recordings.segments))
+        return Readings(
+            **model.identity,
+            observations=rows[:, :count],
+            inputs=rows[:, count:] if recordings.inputs else None,
+            planned_inputs=None if planned is None else planned[: model.limits.max_horizon],
+            read=recordings.account
+            + (f"; these are the last {len(rows):,} of {total:,} rows" * (len(rows) < total)),
+        )
 
-    rows = yield from forms.read(call, file, read)
-    return Readings(**model.identity, observations=rows[-model.limits.max_observations :])
+    return forms.read(call, file, read)
 
 
 def converse(model: Forecaster, options: ForecastOptions) -> Conversation:
-    stream = model.stream(horizon=options.horizon, trigger=options.trigger, dt=options.dt)
+    stream, limits = model.streaming(options), model.limits
+
+    def planned(rows: Any) -> Any:
+        return None if rows is None else as_rows("planned_inputs", rows, stream.inputs, limits.max_horizon)
+
+    def observe(message: Observe) -> Work[Result]:
+        check_one_of(message.values, message.readings)
+        values, readings, inputs, most = (
+            message.values,
+            message.readings,
+            message.inputs,
+            limits.max_observations,
+        )
+        if readings is None:
+            values = as_row("values", values, stream.variables)
+            inputs = None if inputs is None else as_row("inputs", inputs, stream.inputs)
+        else:
+            readings = as_rows("readings", readings, stream.variables, most)
+            inputs = None if inputs is None else as_rows("inputs", inputs, stream.inputs, most)
+        return stream.observing(message.step, values, readings, inputs, planned(message.planned_inputs))
 
     def reply(frame: str | bytes) -> Work[Result]:
-        match _messages.read(frame):
-            case Observe(values=values, step=step):
-                row = np.array(reading("values", values, stream.variables), np.float64)
-                return (yield from stream.observing(row, step))
-            case Advance(steps=steps):
-                return (yield from stream.advancing(steps))
-            case Resume(token=token):
-                return stream.resumed(token)
+        match message := _messages.read(frame):
+            case Observe():
+                return (yield from observe(message))
+            case Advance():
+                return (yield from stream.advancing(message.steps, planned(message.planned_inputs)))
+            case Resume():
+                return stream.resumed(message.token)
         return stream.saved()
 
     return Conversation(stream.ready(), reply)
 
 
+def _example(model: Forecaster) -> dict[str, Any]:
+    details, count = model.details, model.details.readings_needed + 2
+    example = {"model": model.name, "observations": details.example[:count], "horizon": 5}
+    return (
+        example | {"inputs": details.logged.example_inputs[:count]}
+        if details.logged and details.inputs
+        else example
+    )
+
+
 def _docs(models: list[AnyModel]) -> dict[str, Any]:
-    examples = {
-        model.name: {
-            "model": model.name,
-            "observations": model.details.example[: model.details.delays + 2],
-            "horizon": 5,
-        }
-        for model in models
-        if isinstance(model, Forecaster)
-    }
+    examples = {model.name: _example(model) for model in models if isinstance(model, Forecaster)}
     return openapi.operation(ForecastRequest, Forecast, examples)
 
 

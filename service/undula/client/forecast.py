@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from undula.client.connection import Connection
 from undula.client.http import Requests, encode
-from undula.tasks.forecast.arrays import as_readings
+from undula.tasks.forecast.arrays import as_inputs, as_observed, as_readings
 from undula.tasks.forecast.results import Forecast, Observation, Trajectory
 
 
@@ -16,19 +16,33 @@ class Forecasting(Requests):
         observations: ArrayLike,
         model: str | None = None,
         *,
-        horizon: int | None = None,
-        trigger: str | None = None,
-        dt: float | None = None,
+        inputs: ArrayLike | None = None,
+        planned_inputs: ArrayLike | None = None,
+        **options: Any,
     ) -> Forecast:
-        """From [steps, variables] readings, with NaN or None for a missed value."""
-        for listed in (
-            self.models() if hasattr(observations, "keys") else ()
-        ):  # a data frame is matched by name
-            if listed["task"] == "forecast" and model in (None, listed["name"]):
-                observations = as_readings(observations, "observations", listed["variables"])
-                break
-        options = {"model": model, "horizon": horizon, "trigger": trigger, "dt": dt}
-        return self._post(Forecast, "/forecast", observations=observations, **options)
+        """From [steps, variables] readings, with NaN or None for a missed value. The options are `SessionOptions`."""
+        arrays: dict[str, Any] = {
+            "observations": observations,
+            "inputs": inputs,
+            "planned_inputs": planned_inputs,
+        }
+        # A data frame is matched by name, and a flat series is a column: both need the model's own names.
+        if any(hasattr(array, "keys") or _is_flat(array) for array in arrays.values()):
+            fitting = [
+                each for each in self.models() if each["task"] == "forecast" and model in (None, each["name"])
+            ]
+            if len(fitting) == 1:  # otherwise the server says which there are
+                (listed,) = fitting
+                arrays = {
+                    "observations": as_readings(observations, "observations", listed["variables"]),
+                    "inputs": as_inputs(inputs, "inputs", listed["inputs"], beside=observations),
+                    "planned_inputs": as_inputs(planned_inputs, "planned_inputs", listed["inputs"]),
+                }
+        return self._post(Forecast, "/forecast", model=model, **arrays, **options)
+
+
+def _is_flat(array: Any) -> bool:
+    return hasattr(array, "__len__") and not hasattr(next(iter(array), ()), "__len__")
 
 
 class Stream(Connection):
@@ -37,17 +51,26 @@ class Stream(Connection):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.variables: list[str] = self.ready["variables"]
+        self.inputs: list[str] = self.ready["inputs"]
         self.dt: float | None = self.ready["dt"]
 
-    def observe(self, values: ArrayLike, step: int | None = None) -> Observation:
-        """One reading, with NaN or None for a missed value."""
-        message = {
-            "type": "observe",
-            "values": as_readings(values, "values", self.variables, 1),
-            "step": step,
-        }
-        return Observation.model_validate(self._change(encode(message).decode()))
+    def observe(
+        self,
+        values: ArrayLike | None = None,
+        step: int | None = None,
+        *,
+        readings: ArrayLike | None = None,
+        inputs: ArrayLike | None = None,
+        planned_inputs: ArrayLike | None = None,
+    ) -> Observation:
+        """One reading, or a block of `readings`, with NaN or None for a missed value."""
+        arrays = as_observed(self.variables, self.inputs, values, readings, inputs, planned_inputs)
+        return Observation.model_validate(
+            self._change(encode({"type": "observe", "step": step, **arrays}).decode())
+        )
 
-    def advance(self, steps: int) -> Trajectory:
+    def advance(self, steps: int, *, planned_inputs: ArrayLike | None = None) -> Trajectory:
         """Runs on with no readings."""
-        return Trajectory.model_validate(self._change(encode({"type": "advance", "steps": steps}).decode()))
+        planned = as_inputs(planned_inputs, "planned_inputs", self.inputs)
+        message = encode({"type": "advance", "steps": steps, "planned_inputs": planned})
+        return Trajectory.model_validate(self._change(message.decode()))

@@ -1,4 +1,4 @@
-"""What a forecaster learns from: stretches of readings, simulated or recorded, some of them held out."""
+"""What a Koopman network learns from: stretches of readings, simulated or recorded, some of them held out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undula.core.errors import Invalid
-from undula.readers import Recordings
 from undula.tasks.forecast.details import Details, Floats
+from undula_training.forecaster.record import EXAMPLE_ROWS, SHORTEST, Record
 from undula_training.forecaster.systems import SYSTEMS
-
-EXAMPLE_ROWS = 300
-FEWEST_ROWS = 100
-MOST_VARIABLES = 64
 
 
 @dataclass(frozen=True)
@@ -23,7 +19,6 @@ class Material:
     training: Sequence[Floats]  # [steps, variables] each
     held_out: Sequence[Floats]
     stride: int = 1  # between the rows at which a training window may begin
-    split: str = ""  # how `held_out` was chosen
 
     @property
     def stretch(self) -> int:
@@ -85,36 +80,27 @@ def simulated(name: str, steps: int, seed: int, size: int = 2_250_000) -> Materi
     return Material(details, list(segments), list(held_out), stride=steps + 1)
 
 
-def recorded(recordings: Recordings, every: int) -> Material:
-    variables, segments = list(recordings.variables), recordings.segments
-    rows = np.concatenate(segments)
-    if len(rows) < FEWEST_ROWS:
-        raise Invalid(f"there are {len(rows)} rows to train on; expected at least {FEWEST_ROWS}")
-    if len(variables) > MOST_VARIABLES:
-        raise Invalid(f"there are {len(variables)} variables; choose up to {MOST_VARIABLES} with --columns")
-    training, held_out, split = _hold_out(segments, len(rows))
-    if not np.ptp(rows, axis=0).any():
-        raise Invalid("no column ever changes; expected the readings of a system in motion")
-    details = Details(
-        variables=variables,
-        dt=recordings.dt,
-        low=rows.min(axis=0).tolist(),
-        high=rows.max(axis=0).tolist(),
-        spread=_spread(rows),
-        example=max(segments, key=len)[:EXAMPLE_ROWS].tolist(),
-        every=every,
-        **_scaling(rows, None),
-    )
-    material = Material(details, training, held_out, split=split)
-    if material.stretch < 6:
+def recorded(record: Record) -> Material:
+    """For the paper's network, which takes only whole rows of an undriven system."""
+    segments = [
+        part
+        for segment in record.fitted
+        for part in np.split(segment, np.flatnonzero(np.diff(np.isnan(segment).any(axis=1))) + 1)
+        if not np.isnan(part).any()
+    ]
+    training, held_out = _hold_out(segments, sum(map(len, segments)))
+    if (
+        not (training and held_out)
+        or (material := Material(record.details, training, held_out)).stretch < SHORTEST
+    ):
         raise Invalid(
-            f"gaps and restarts leave stretches of about {material.stretch} rows; expected 6 or more"
+            f"the paper's network needs stretches of {SHORTEST} or more whole rows; use the default preset"
         )
     return material
 
 
-def _hold_out(segments: Sequence[Floats], total: int) -> tuple[list[Floats], list[Floats], str]:
-    """Blocks from within the data. The end is what the next readings will be most like, so it is learned."""
+def _hold_out(segments: Sequence[Floats], total: int) -> tuple[list[Floats], list[Floats]]:
+    """Blocks from within the data."""
     middles, share = ([0.25, 0.55, 0.85], 0.04) if total >= 3000 else ([0.75], 0.15)
     edges = np.array([total * (middle + side * share / 2) for middle in middles for side in (-1, 1)], int)
     parts: tuple[list[Floats], list[Floats]] = [], []
@@ -124,14 +110,7 @@ def _hold_out(segments: Sequence[Floats], total: int) -> tuple[list[Floats], lis
             if len(piece):
                 parts[index % 2].append(piece)
         start += len(segment)
-    blocks = ", ".join(f"{first + 1:,} to {last:,}" for first, last in edges.reshape(-1, 2))
-    return *parts, f"rows {blocks} of the {total:,} kept"
-
-
-def _spread(rows: Floats) -> list[float]:
-    """A column that never changes is given a tiny one, so that it stays as it is."""
-    spread: list[float] = np.where(np.ptp(rows, axis=0), rows.std(axis=0), 1e-6 * (1 + abs(rows[0]))).tolist()
-    return spread
+    return parts
 
 
 def _scaling(rows: Floats, offset: Floats | None) -> dict[str, Any]:
@@ -140,11 +119,5 @@ def _scaling(rows: Floats, offset: Floats | None) -> dict[str, Any]:
     return {
         "offset": None if offset is None else offset.tolist(),
         "mean": rows.mean(axis=0).tolist(),
-        "deviation": _spread(rows),
+        "deviation": rows.std(axis=0).tolist(),
     }
-
-
-def steps_to_change(material: Material) -> float:
-    """About how many rows the quickest variable takes to move by its spread."""
-    moves = np.concatenate([np.diff(segment, axis=0) for segment in material.training])
-    return float(1 / max((moves.std(axis=0) / material.details.spread).max(), 1e-6))

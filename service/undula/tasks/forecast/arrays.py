@@ -37,3 +37,43 @@ def as_readings(readings: Any, name: str, variables: Sequence[str], axes: int = 
         place = "".join(f"[{index}]" for index in np.argwhere(np.isinf(values))[0])
         raise Invalid(f"{name}{place} is infinite; expected a finite number, or a missed value", "not_finite")
     return values
+
+
+def as_inputs(
+    inputs: Any, name: str, names: Sequence[str], axes: int = 2, beside: Any = None
+) -> NDArray[np.float64] | None:
+    """None if there are none. A data frame or a mapping of readings may hold the inputs `beside` them."""
+    if inputs is None and names and hasattr(beside, "keys") and all(each in beside.keys() for each in names):  # noqa: SIM118
+        inputs = beside
+    if inputs is None:
+        return None
+    if not names:
+        raise no_inputs(name)
+    return as_readings(inputs, name, names, axes)
+
+
+def no_inputs(name: str) -> Invalid:
+    return Invalid(f"`{name}` was given, and this model was trained without inputs", "wrong_count")
+
+
+def as_observed(
+    variables: Sequence[str],
+    names: Sequence[str],
+    values: Any,
+    readings: Any,
+    inputs: Any,
+    planned_inputs: Any,
+) -> dict[str, NDArray[np.float64] | None]:
+    """The arrays of an `observe` message: one reading in `values`, or a block in `readings`."""
+    check_one_of(values, readings)
+    name, given, axes = ("values", values, 1) if readings is None else ("readings", readings, 2)
+    return {
+        name: as_readings(given, name, variables, axes),
+        "inputs": as_inputs(inputs, "inputs", names, axes, given),
+        "planned_inputs": as_inputs(planned_inputs, "planned_inputs", names),
+    }
+
+
+def check_one_of(values: Any, readings: Any) -> None:
+    if (values is None) == (readings is None):
+        raise Invalid("expected exactly one of `values`, for a reading, and `readings`, for a block of them")

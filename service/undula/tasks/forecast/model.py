@@ -1,8 +1,7 @@
-"""The forecaster as it is served: what each message does to a session, in bounded slices of work."""
+"""The forecaster as it is served and as Python calls it."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,101 +11,113 @@ from undula.core.devices import Device
 from undula.core.errors import BadBundle, Invalid, option
 from undula.core.limits import Limits
 from undula.core.model import Measure, Model
-from undula.core.runtime import Runtime
 from undula.core.work import Work
-from undula.tasks.forecast.arrays import as_readings
+from undula.tasks.forecast.arrays import as_inputs, as_readings
 from undula.tasks.forecast.details import Details, Floats
-from undula.tasks.forecast.detectors import DEFAULT, TRIGGERS
-from undula.tasks.forecast.dynamics import Dynamics
-from undula.tasks.forecast.engine import Done, Engine, Job, Standing
-from undula.tasks.forecast.results import Forecast
-from undula.tasks.forecast.session import Layout, Session, position
-from undula.tasks.forecast.stream import Stream
+from undula.tasks.forecast.live.detectors import TRIGGERS
+from undula.tasks.forecast.results import HORIZON, Forecast, SessionOptions
 
-ENCODER = "encode.onnx"
-SLICE_READINGS = 16
-SLICE_STEPS = 128
-HORIZON = 50
+if TYPE_CHECKING:
+    from undula.tasks.forecast.engine import Done, Job
+    from undula.tasks.forecast.following import Outcome
+    from undula.tasks.forecast.session import Session
+    from undula.tasks.forecast.stream import Stream
+
 REENCODINGS = Measure("reencodings", "Re-encodings", ("trigger",))
+ALARMS = Measure("alarms", "Alarms that began")
+ALARM_READINGS = Measure("alarm_readings", "Readings at which a variable was in alarm", ("variable",))
 DT_TOLERANCE = 0.01
 
 
-@dataclass(slots=True)
-class Outcome:
-    """Some readings taken in, and then some steps run free."""
-
-    observed: Session
-    advanced: Session
-    standing: Standing
-    reason: str | None  # why `states` stops short
-    states: Floats
-    drift: float = 0.0  # at the last reading
-    alarms_at: list[int] = field(default_factory=list)
-    ignored_at: list[int] = field(default_factory=list)
-    reencoded_at: list[int] = field(default_factory=list)
-
-    def trusted(self) -> Floats:
-        if self.reason:
-            raise Invalid(self.reason, "no_forecast")
-        return self.states
-
-
-class Forecaster(Model[Job, Done]):
+class Forecaster(Model["Job", "Done"]):
     task = "forecast"
     threads = 1
-    overhead = 3000  # a step for one session takes about as long as for fifty more
+    suits_gpu = False  # a step is some thirty small operations, each of which waits for the last
+    overhead = 1500  # a horizon for one session takes about as long as for twenty more
 
     def __init__(self, bundle: Bundle, device: Device, limits: Limits) -> None:
+        # Numba and onnx take half a second to import, which a server with no forecaster is spared.
+        from undula.tasks.forecast.engine import Engine
+        from undula.tasks.forecast.following import Follower
+        from undula.tasks.forecast.graphs import Graphs
+        from undula.tasks.forecast.session import Layout
+
         super().__init__(bundle, device, limits)
         self.details = details = bundle.details(Details)
-        if missing := set(TRIGGERS) - set(details.triggers):
+        if not details.logged and (missing := set(TRIGGERS) - set(details.triggers)):
             raise BadBundle(f"bundle {bundle.name!r} has no calibration for the triggers {sorted(missing)}")
         self.layout = Layout(details, self.version)
-        self.dynamics = Dynamics(details, self.runtime, Runtime(bundle.file(ENCODER), device))
-        self.engine = Engine(self.dynamics, self.layout)
-        self.nothing = np.empty((0, len(details.variables)))
-        self._reading_cost = 4 + len(details.variables) * details.delays
+        self.engine = Engine(Graphs(bundle, details, self.runtime, device), self.layout)
+        self.follower = Follower(self.layout)
 
     def forecast(
         self,
         observations: ArrayLike,
         *,
-        horizon: int = HORIZON,
-        trigger: str = DEFAULT,
-        dt: float | None = None,
+        inputs: ArrayLike | None = None,
+        planned_inputs: ArrayLike | None = None,
+        **options: Any,
     ) -> Forecast:
-        """From [steps, variables] readings, with NaN or None for a missed value."""
-        self.check_dt(dt)
-        readings = as_readings(observations, "observations", self.details.variables)
-        return self.finish(self.forecasting(readings, horizon, trigger))
+        """From [steps, variables] readings, with NaN or None for a missed value. The options are `SessionOptions`."""
+        readings, names = (
+            as_readings(observations, "observations", self.details.variables),
+            self.details.inputs,
+        )
+        given = as_inputs(inputs, "inputs", names, beside=observations)
+        planned = as_inputs(planned_inputs, "planned_inputs", names)
+        return self.finish(self.forecasting(readings, given, planned, SessionOptions.of(options)))
 
-    def stream(self, *, horizon: int = HORIZON, trigger: str = DEFAULT, dt: float | None = None) -> Stream:
-        """A live session."""
-        return Stream(self, horizon, trigger, dt)
+    def stream(self, **options: Any) -> "Stream":
+        """A live session. The options are `SessionOptions`."""
+        return self.streaming(SessionOptions.of(options))
+
+    def streaming(self, options: SessionOptions) -> "Stream":
+        from undula.tasks.forecast.stream import Stream
+
+        return Stream(self, options)
 
     def describe(self) -> dict[str, Any]:
-        details = self.details
-        ranges = dict(zip(details.variables, zip(details.low, details.high, strict=True), strict=True))
+        details, logged = self.details, self.details.logged
         return {
             "variables": details.variables,
+            "inputs": details.inputs,
             "dt": details.dt,
-            "readings_needed": details.delays,
-            "ranges": ranges,
+            "readings_needed": details.readings_needed,
+            "readings_used": details.delays,
+            "ranges": dict(zip(details.variables, zip(details.low, details.high, strict=True), strict=True)),
             "spreads": dict(zip(details.variables, details.spread, strict=True)),
             "triggers": TRIGGERS,
+            "intervals": details.errors is not None,
             "example": details.example,
-        }
+        } | ({"example_inputs": logged.example_inputs} if logged and logged.inputs else {})
 
-    def run(self, items: list[Job]) -> list[Done]:
+    def run(self, items: list["Job"]) -> list["Done"]:
         return self.engine.run(items)
 
-    def cost(self, item: Job) -> float:
-        return 1 + item.steps + self._reading_cost * len(item.readings)
+    def cost(self, item: "Job") -> float:
+        return 1 + self.follower.step_cost * item.steps + self.follower.reading_cost * len(item.rows)
 
     def example(self) -> Work[Any]:
-        return self.follow(
-            self.layout.new(DEFAULT), np.array(self.details.example[: self.details.delays]), 50
+        details, count, options = self.details, self.details.readings_needed + 1, SessionOptions()
+        inputs = (
+            np.array(details.logged.example_inputs[:count]) if details.logged and details.inputs else None
         )
+        rows = self.rows(np.array(details.example[:count]), inputs)
+        return self.follower.follow(self.layout.new(options.trigger), rows, HORIZON, options)
+
+    def horizon_of(self, options: SessionOptions, planned: Floats | None = None) -> int:
+        """Checks all of the options."""
+        self.check_dt(options.dt)
+        if options.interval and not self.details.errors:
+            raise Invalid(
+                f"{option('interval')} needs errors by horizon, and an earlier release trained {self.name!r} "
+                "without them; train it again"
+            )
+        horizon = (
+            options.horizon if options.horizon is not None else HORIZON if planned is None else len(planned)
+        )
+        self.check_steps("horizon", horizon, planned, least=0)
+        return horizon
 
     def check_dt(self, dt: float | None) -> None:
         own = self.details.dt
@@ -114,60 +125,62 @@ class Forecaster(Model[Job, Done]):
             has = f"has {own:.6g}" if own else "was trained on readings without one"
             raise Invalid(f"the time step is {dt:.6g}, and model {self.name!r} {has}", "wrong_dt")
 
-    def check_steps(self, name: str, steps: int) -> None:
-        limit = self.limits.max_horizon
-        if not 1 <= steps <= limit:
-            raise Invalid(f"{option(name)} is {steps}; expected 1 to {limit:,}", "bad_horizon")
+    def check_steps(self, name: str, steps: int, planned: Floats | None, least: int = 1) -> None:
+        if not least <= steps <= self.limits.max_horizon:
+            expected = f"1 to {self.limits.max_horizon:,}" + (", or 0 to monitor only" if not least else "")
+            raise Invalid(f"{option(name)} is {steps}; expected {expected}", "bad_horizon")
+        if planned is not None and len(planned) != steps:
+            message = (
+                f"`planned_inputs` has {len(planned):,} rows; expected one for each of the {steps:,} steps"
+            )
+            raise Invalid(message, "wrong_count")
 
-    def position(self, session: Session) -> tuple[int, str]:
-        """The step of the last reading or advance, and the trigger."""
-        step, trigger = position(session)
-        return step, TRIGGERS[trigger]
+    def rows(self, readings: Floats, inputs: Floats | None) -> Floats:
+        """Each reading with its inputs."""
+        if inputs is None and (names := self.details.inputs):
+            message = f"`inputs` is missing; {self.name!r} needs {', '.join(names)} with each reading"
+            raise Invalid(message, "wrong_count")
+        if inputs is not None and len(inputs) != len(readings):
+            message = (
+                f"`inputs` has {len(inputs):,} rows; expected one for each of the {len(readings):,} readings"
+            )
+            raise Invalid(message, "wrong_count")
+        return readings if inputs is None else np.concatenate([readings, inputs], axis=1)
 
-    def forecasting(self, observations: Floats, horizon: int, trigger: str = DEFAULT) -> Work[Forecast]:
+    def forecasting(
+        self, observations: Floats, inputs: Floats | None, planned: Floats | None, options: SessionOptions
+    ) -> Work[Forecast]:
         """A whole session at once."""
-        self.check_steps("horizon", horizon)
-        outcome = yield from self.follow(self.layout.new(trigger), observations, horizon)
+        horizon, rows = self.horizon_of(options, planned), self.rows(observations, inputs)
+        outcome = yield from self.follow(self.layout.new(options.trigger), rows, horizon, options, planned)
         return Forecast(
             **self.identity,
             forecast=outcome.trusted(),
-            reencoded_at=outcome.alarms_at + outcome.reencoded_at,
-            ignored_at=outcome.ignored_at,
+            lower=outcome.lower,
+            upper=outcome.upper,
+            reencoded_at=outcome.events.reencoded_at + outcome.reencoded_at,
+            ignored_at=outcome.events.ignored_at,
+            alarms=outcome.events.alarms,
         )
 
-    def follow(self, session: Session, readings: Floats, steps: int) -> Work[Outcome]:
-        """Takes in `readings`, then runs `steps` free. The last slice of readings shares a job with the first steps."""
-        alarms_at: list[int] = []
-        ignored_at: list[int] = []
-        for start in range(0, max(len(readings), 1), SLICE_READINGS):
-            part, last = readings[start : start + SLICE_READINGS], start + SLICE_READINGS >= len(readings)
-            (done,) = yield [Job(session, part, min(steps, SLICE_STEPS) * last)]
-            session, first = done.observed, done.standing.step + 1 - len(part)
-            alarms_at += (step for step, alarm in enumerate(done.alarms, first) if alarm)
-            ignored_at += (step for step, ignored in enumerate(done.ignored, first) if ignored)
-        standing, drift = done.standing, done.drift[-1] if done.drift else 0.0
-
-        slices, rolled = [done], done.trusted
-        while rolled < steps and done.trusted == SLICE_STEPS:
-            job = Job(done.advanced, self.nothing, min(steps - rolled, SLICE_STEPS))
-            (done,) = yield [job]
-            slices.append(done)
-            rolled += done.trusted
-        reason = standing.reason or (self._left(done, standing.step, rolled) if rolled < steps else None)
-        states = np.concatenate([part.states for part in slices])[:rolled]
-        fired = np.concatenate([part.reencoded for part in slices])[:rolled].nonzero()[0] + (
-            standing.step + 1
-        )
-        if count := len(alarms_at) + len(fired):
-            self.observer.count(REENCODINGS, count, self.position(session)[1])
-        return Outcome(
-            session, done.advanced, standing, reason, states, drift, alarms_at, ignored_at, fired.tolist()
-        )
-
-    def _left(self, done: Done, step: int, rolled: int) -> str:
-        units = self.dynamics.units
-        variable = int(units.inside(done.states[done.trusted]).argmin())
-        return (
-            f"the forecast of {self.details.variables[variable]} leaves the training range, "
-            f"{units.range_of(variable)}, at step {step + rolled + 1}, which is {rolled + 1} ahead"
-        )
+    def follow(
+        self,
+        session: "Session",
+        rows: Floats,
+        steps: int,
+        options: SessionOptions,
+        planned: Floats | None = None,
+        advance: bool = False,
+    ) -> Work["Outcome"]:
+        """As the follower does, and counts what came of it."""
+        outcome = yield from self.follower.follow(session, rows, steps, options, planned, advance)
+        events, standing = outcome.events, outcome.taken.standing
+        if count := len(events.reencoded_at) + sum(map(np.count_nonzero, outcome.reencoded)):
+            self.observer.count(REENCODINGS, int(count), TRIGGERS[standing.trigger])
+        if events.in_alarm:
+            self.observer.count(
+                ALARMS, sum(alarm.start > standing.step - len(rows) for alarm in events.alarms)
+            )
+            for variable, count in events.in_alarm.items():
+                self.observer.count(ALARM_READINGS, count, variable)
+        return outcome

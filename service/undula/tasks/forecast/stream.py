@@ -1,6 +1,6 @@
 """One session and its messages, in process or behind a socket."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,26 +8,23 @@ from numpy.typing import ArrayLike
 from undula.core.errors import Invalid
 from undula.core.results import Saved
 from undula.core.work import Work
-from undula.tasks.forecast.arrays import as_readings
+from undula.readers.recordings import LONGEST_BRIDGE
+from undula.tasks.forecast.arrays import as_inputs, as_observed
 from undula.tasks.forecast.details import Floats
-from undula.tasks.forecast.results import Observation, Ready, Resumed, Trajectory
-from undula.tasks.forecast.session import LAST_STEP, Session
-
-if TYPE_CHECKING:
-    from undula.tasks.forecast.model import Forecaster
-
-LONGEST_BRIDGE = 1000  # skipped steps; after more, the past says too little to be worth following
+from undula.tasks.forecast.live.detectors import TRIGGERS
+from undula.tasks.forecast.model import Forecaster
+from undula.tasks.forecast.results import Observation, Ready, Resumed, SessionOptions, Trajectory
+from undula.tasks.forecast.session import LAST_STEP, Session, position
 
 
 class Stream:
     """The session changes only once a message has succeeded. For one thread at a time."""
 
-    def __init__(self, forecaster: "Forecaster", horizon: int, trigger: str, dt: float | None) -> None:
-        forecaster.check_steps("horizon", horizon)
-        forecaster.check_dt(dt)
-        self._forecaster, self._horizon, self._session = forecaster, horizon, forecaster.layout.new(trigger)
+    def __init__(self, forecaster: Forecaster, options: SessionOptions) -> None:
+        self._forecaster, self._options, self._horizon = forecaster, options, forecaster.horizon_of(options)
+        self._session, details = forecaster.layout.new(options.trigger), forecaster.details
         self.model, self.version = forecaster.name, forecaster.version
-        self.variables, self.dt = forecaster.details.variables, forecaster.details.dt
+        self.variables, self.inputs, self.dt = details.variables, details.inputs, details.dt
 
     def __enter__(self) -> Self:
         return self
@@ -38,13 +35,24 @@ class Stream:
     def close(self) -> None:
         """There is no connection to close. The client's stream has one."""
 
-    def observe(self, values: ArrayLike, step: int | None = None) -> Observation:
-        """One reading, with NaN or None for a missed value."""
-        return self._forecaster.finish(self.observing(as_readings(values, "values", self.variables, 1), step))
+    def observe(
+        self,
+        values: ArrayLike | None = None,
+        step: int | None = None,
+        *,
+        readings: ArrayLike | None = None,
+        inputs: ArrayLike | None = None,
+        planned_inputs: ArrayLike | None = None,
+    ) -> Observation:
+        """One reading, or a block of `readings`, with NaN or None for a missed value."""
+        arrays = as_observed(self.variables, self.inputs, values, readings, inputs, planned_inputs)
+        return self._forecaster.finish(self.observing(step, **arrays))
 
-    def advance(self, steps: int) -> Trajectory:
+    def advance(self, steps: int, *, planned_inputs: ArrayLike | None = None) -> Trajectory:
         """Runs on with no readings."""
-        return self._forecaster.finish(self.advancing(steps))
+        return self._forecaster.finish(
+            self.advancing(steps, as_inputs(planned_inputs, "planned_inputs", self.inputs))
+        )
 
     def checkpoint(self) -> str:
         """A token that `resume` takes, in this process or on a server."""
@@ -55,55 +63,84 @@ class Stream:
         return self.resumed(token).step
 
     def ready(self) -> Ready:
-        forecaster = self._forecaster
         return Ready(
-            **forecaster.identity,
+            **self._forecaster.identity,
             variables=self.variables,
+            inputs=self.inputs,
             dt=self.dt,
             horizon=self._horizon,
-            trigger=forecaster.position(self._session)[1],
-            readings_needed=forecaster.details.delays,
+            trigger=self._options.trigger,
+            readings_needed=self._forecaster.details.readings_needed,
         )
 
-    def observing(self, values: Floats, step: int | None) -> Work[Observation]:
-        session, readings = (
-            (self._session, values[None]) if step is None else self._bridge(values[None], step)
-        )
-        outcome = yield from self._forecaster.follow(session, readings, self._horizon)
-        self._session, standing = outcome.observed, outcome.standing
+    def observing(
+        self,
+        step: int | None,
+        values: Floats | None = None,
+        readings: Floats | None = None,
+        inputs: Floats | None = None,
+        planned_inputs: Floats | None = None,
+    ) -> Work[Observation]:
+        forecaster, block = self._forecaster, values is None
+        if values is not None:
+            readings, inputs = values[None], None if inputs is None else inputs[None]
+        assert readings is not None
+        if planned_inputs is not None:
+            forecaster.check_steps("horizon", self._horizon, planned_inputs, least=0)
+        session, rows = self._bridge(forecaster.rows(readings, inputs), step)
+        outcome = yield from forecaster.follow(session, rows, self._horizon, self._options, planned_inputs)
+        taken, events = outcome.taken, outcome.events
+        self._session, standing = taken.observed, taken.standing
         return Observation(
             step=standing.step,
-            state=None if standing.state is None else np.array(standing.state),
+            state=None if standing.refusal else taken.state,
             forecast=None if outcome.reason else outcome.states,
-            drift=outcome.drift,
-            reencoded=bool(outcome.alarms_at),
-            ignored=bool(outcome.ignored_at),
-            readings_needed=standing.readings_needed,
+            lower=outcome.lower,
+            upper=outcome.upper,
+            drift=standing.drift,
+            reencoded=standing.drift >= 1,
+            ignored=standing.step in events.ignored_at[-1:],
+            readings_needed=standing.needed,
+            alarm=events.alarm,
+            residuals=taken.residuals,
             reason=outcome.reason,
+            alarms=events.alarms if block else None,
+            reencoded_at=events.reencoded_at if block else None,
+            ignored_at=events.ignored_at if block else None,
         )
 
-    def advancing(self, steps: int) -> Work[Trajectory]:
-        self._forecaster.check_steps("steps", steps)
-        outcome = yield from self._forecaster.follow(self._session, self._forecaster.nothing, steps)
-        states, self._session = outcome.trusted(), outcome.advanced
-        return Trajectory(
-            step=outcome.standing.step + steps, states=states, reencoded_at=outcome.reencoded_at
+    def advancing(self, steps: int, planned: Floats | None) -> Work[Trajectory]:
+        forecaster = self._forecaster
+        forecaster.check_steps("steps", steps, planned)
+        self._check_room(position(self._session)[0] + steps)
+        nothing = forecaster.follower.nothing
+        outcome = yield from forecaster.follow(
+            self._session, nothing, steps, self._options, planned, advance=True
         )
+        states, self._session = outcome.trusted(), outcome.advanced or self._session
+        return Trajectory(step=position(self._session)[0], states=states, reencoded_at=outcome.reencoded_at)
 
     def saved(self) -> Saved:
-        step, _ = self._forecaster.position(self._session)
-        return Saved(step=step, token=self._forecaster.layout.to_token(self._session))
+        return Saved(step=position(self._session)[0], token=self._forecaster.layout.to_token(self._session))
 
     def resumed(self, token: str) -> Resumed:
         self._session = self._forecaster.layout.from_token(token)
-        step, trigger = self._forecaster.position(self._session)
-        return Resumed(step=step, trigger=trigger)
+        step, trigger = position(self._session)
+        return Resumed(step=step, trigger=TRIGGERS[trigger])
 
-    def _bridge(self, reading: Floats, step: int) -> tuple[Session, Floats]:
-        last, _ = self._forecaster.position(self._session)
-        if not last < step <= LAST_STEP:
+    def _bridge(self, rows: Floats, step: int | None) -> tuple[Session, Floats]:
+        """The rows from the session's next step on, of which these are from `step`."""
+        last, _ = position(self._session)
+        if step is not None and not last < step <= LAST_STEP:
             raise Invalid(f"`step` is {step}; expected {last + 1} or later, up to 2^53", "bad_step")
-        skipped = step - last - 1
+        skipped = 0 if step is None else step - last - 1
+        self._check_room(last + skipped + len(rows))
+        if not skipped:
+            return self._session, rows
         if last < 0 or skipped > LONGEST_BRIDGE:
-            return self._forecaster.layout.forget(self._session, step - 1), reading
-        return self._session, np.vstack([np.full((skipped, reading.shape[1]), np.nan), reading])
+            return self._forecaster.layout.forget(self._session, last + skipped), rows
+        return self._session, np.vstack([np.full((skipped, rows.shape[1]), np.nan), rows])
+
+    def _check_room(self, step: int) -> None:
+        if step > LAST_STEP:
+            raise Invalid(f"the session would reach step {step}; steps count up to 2^53", "bad_step")

@@ -1,0 +1,57 @@
+"""Each variable's alarm: EWMA control charts on its residual, which is its innovation over its usual size."""
+
+from typing import Any
+
+import numpy as np
+
+from undula.tasks.forecast.live.compiling import compiled
+from undula.tasks.forecast.live.records import STATISTICS, Record
+
+# The first charts follow the residual, over 1, 4, 16 and 64 readings: each finds a shift of half the size that
+# the one before does. The last follows how far its magnitude is above the usual, and finds what changes sign.
+WEIGHTS = np.array([1, 1 / 4, 1 / 16, 1 / 64, 1 / 16])
+# Of each chart, when residuals are independent standard normals. A folded normal's variance is 1 - 2 / π.
+DEVIATIONS = np.sqrt(WEIGHTS / (2 - WEIGHTS)) * np.array([1, 1, 1, 1, np.sqrt(1 - 2 / np.pi)])
+# In such deviations. A textbook's 3 would cry wolf every few hundred readings on each chart of each variable, and
+# a plant's residuals are neither normal nor independent.
+LIMIT = 6.0
+MEAN_MAGNITUDE = np.sqrt(2 / np.pi)
+RELEASE = 0.7  # an alarm ends when every chart has been under this share of its limit for a while
+SHORTEST_HOLD, LONGEST_HOLD = 5.0, 64.0  # that while, in readings
+WIND_UP = (
+    1.5  # limits; a chart goes no higher, so it falls back as soon after a gross fault as after a slight one
+)
+
+
+def smoothed(level: Any, chart: int, residual: Any) -> Any:
+    """A chart's next level. A lone wild residual is the first chart's business, so the others see it cut down."""
+    if chart > 0:
+        residual = np.minimum(np.maximum(residual, -LIMIT), LIMIT)
+    if chart == STATISTICS - 1:
+        residual = np.abs(residual) - MEAN_MAGNITUDE
+    return level + WEIGHTS[chart] * (residual - level)
+
+
+_smoothed = compiled(smoothed)
+
+
+@compiled
+def watch(column: Record, sensor: Record, residual: float, faulty: bool, sensitivity: float) -> bool:
+    """Whether the variable is in alarm. With no residual and no fault to judge by, it stays as it was."""
+    if np.isnan(residual) and not faulty:
+        return bool(sensor.hold > 0)
+    statistic = 0.0
+    for chart in range(0 if np.isnan(residual) else STATISTICS):
+        limit = column.limits[chart] / sensitivity
+        level = min(max(_smoothed(sensor.levels[chart], chart, residual), -WIND_UP * limit), WIND_UP * limit)
+        sensor.levels[chart] = level
+        statistic = max(statistic, (level if chart == STATISTICS - 1 else abs(level)) / limit)
+
+    if statistic >= (RELEASE if sensor.hold > 0 else 1):
+        # A fault in a swinging system comes and goes with the swing. The older it is, the longer a lull may be.
+        sensor.lasted += 1
+        sensor.hold = min(SHORTEST_HOLD + sensor.lasted // 4, LONGEST_HOLD)
+    else:
+        sensor.hold = max(sensor.hold - 1, 1.0 if faulty else 0.0)
+        sensor.lasted *= sensor.hold > 0
+    return bool(sensor.hold > 0)
