@@ -59,3 +59,19 @@ def test_a_wrong_form_is_told_the_right_one(server, request_):
     response = server.http.post("/classify/file", **request_)
     assert response.status_code in (400, 422)
     assert "curl -F file=@" in response.json()["error"]
+
+
+def test_a_preview_has_the_files_own_axes_and_loses_no_peak(server):
+    text = "t (ms),probe (mV)\n" + "".join(
+        f"{row / 2 - 5},{9 * (row == 333) + row % 2}\n" for row in range(900)
+    )
+    whole, outline = (upload(server, text.encode(), params={"preview": n}).json() for n in (900, 20))
+    assert whole["time"] == {"name": "t (ms)", "kind": "number", "start": -5, "step": 0.5}
+    assert (whole["results"][0]["channel_names"], whole["results"][0]["units"]) == (["probe (mV)"], ["mV"])
+    assert whole["results"][0]["preview"] == [[9 * (row == 333) + row % 2 for row in range(900)]]
+    assert outline["results"][0]["preview"] == [[0, 1] * 3 + [0, 10] + [0, 1] * 6]
+
+
+def test_a_csv_body_is_read_as_a_file_is(server):
+    plain = server.http.post("/classify/file", content=CLEAN, headers={"content-type": "text/csv"})
+    assert plain.json()["results"] == upload(server, CLEAN.encode()).json()["results"]

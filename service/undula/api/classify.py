@@ -7,17 +7,16 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from undula import readers
 from undula.api import classify_live, forms, openapi
 from undula.api.call import Call
 from undula.api.decoding import First, Later, Raw, Request, decode, items, one_of
 from undula.api.numbers import NPY, PIECE, flat_list, read_npy, read_waveform
+from undula.api.previews import PreviewOptions, with_previews
 from undula.api.routes import Route
 from undula.core.errors import Invalid, TooLarge, UndulaError
 from undula.core.model import AnyModel
-from undula.core.options import Options
 from undula.core.results import Results, sendable
 from undula.core.work import Work
 from undula.readers.sources import Uploaded
@@ -26,7 +25,6 @@ from undula.tasks.classify.blocks import SignalOptions
 from undula.tasks.classify.model import Classifier
 from undula.tasks.classify.results import Classification, FileResults
 
-MOST_PREVIEWED = 2_000_000  # points, over all of a file's signals
 ENVELOPE = 256  # bytes; what surrounds one waveform is remembered, if it is this short
 
 Waveform = list[float] | list[list[float]]
@@ -42,10 +40,6 @@ class ClassifyOptions(SignalOptions):
 class ClassifyRequest(ClassifyOptions, Request):
     waveform: Annotated[Raw | None, Later(Waveform)] = None
     waveforms: Annotated[Raw | None, Later(list[Waveform])] = None
-
-
-class _Preview(Options):
-    preview: Annotated[int, Field(gt=0, le=10_000)] | None = None
 
 
 @functools.lru_cache(256)
@@ -132,7 +126,7 @@ def classify_file(call: Call) -> Work[Any]:
     """
     file, options = forms.parse(call)
     model = call.model(Classifier, options.pop("model", None))
-    points = _Preview.of({"preview": options.pop("preview", None)}).preview
+    points = PreviewOptions.of({"preview": options.pop("preview", None)}).preview
     asked, reading = files.split_options(options)
 
     def read(file: Uploaded) -> "readers.Signals":
@@ -142,50 +136,37 @@ def classify_file(call: Call) -> Work[Any]:
     if len(signals) > (limit := model.limits.max_items):
         raise TooLarge(f"{file.name} has {len(signals):,} signals; the limit is {limit:,}", "too_many")
     answer = yield from files.classifying_signals(model, signals, asked)
-    if points:
-        points = min(points, MOST_PREVIEWED // (len(signals) * model.preparation.channels))
-        results = [
-            result.model_copy(update={"preview": _outline(signal.values, points)})
-            for result, signal in zip(answer.results, signals, strict=True)
-        ]
-        return answer.model_copy(update={"results": results})
-    return answer
-
-
-def _outline(values: Any, points: int) -> Any:
-    """The lowest and highest of each stretch, in turn, so that no peak is lost."""
-    if values.shape[1] > points:
-        starts = np.linspace(0, values.shape[1], max(points // 2, 1), endpoint=False).astype(int)
-        extremes = [extreme.reduceat(values, starts, axis=1) for extreme in (np.minimum, np.maximum)]
-        values = np.stack(extremes, axis=-1).reshape(len(values), -1)
-    return values.tolist()
+    return with_previews(answer, signals, points) if points else answer
 
 
 def _example_length(model: Classifier) -> int:
     return model.preparation.length if model.preparation.lengths == "exact" else 128
 
 
-def _docs(models: list[AnyModel]) -> dict[str, Any]:
-    examples = {}
+def _examples(models: list[AnyModel]) -> Iterator[tuple[Classifier, list[float]]]:
     for model in models:
         if isinstance(model, Classifier) and (length := _example_length(model)) <= 4096:
-            wave = [round(math.sin(8 * math.pi * sample / length), 2) for sample in range(length)]
-            channels = model.preparation.channels
-            examples[model.name] = {
-                "model": model.name,
-                "waveform": [wave] * channels if channels > 1 else wave,
-            }
+            yield model, [round(math.sin(8 * math.pi * sample / length), 2) for sample in range(length)]
+
+
+def _docs(models: list[AnyModel]) -> dict[str, Any]:
+    examples = {}
+    for model, wave in _examples(models):
+        channels = model.preparation.channels
+        examples[model.name] = {"model": model.name, "waveform": [wave] * channels if channels > 1 else wave}
     return openapi.operation(ClassifyRequest, Classification | Results[Classification], examples)
+
+
+def _file_docs(models: list[AnyModel]) -> dict[str, Any]:
+    tables = (
+        forms.Example(model.name, model.channel_names(), [[x] * model.preparation.channels for x in wave])
+        for model, wave in _examples(models)
+    )
+    return forms.operation(FileResults, [SignalOptions, PreviewOptions], next(tables, None))
 
 
 ROUTES = [
     Route("POST", "/classify", classify, docs=_docs),
-    Route(
-        "POST",
-        "/classify/file",
-        classify_file,
-        docs=lambda _: forms.operation(FileResults, *SignalOptions.model_fields, "preview"),
-        aside=True,
-    ),
+    Route("POST", "/classify/file", classify_file, docs=_file_docs, aside=True),
     classify_live.ROUTE,
 ]

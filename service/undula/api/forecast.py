@@ -161,7 +161,7 @@ ROUTES = [
         "POST",
         "/forecast/readings",
         forecast_readings,
-        docs=lambda _: forms.operation(Readings, "every"),
+        docs=lambda _: forms.operation(Readings, [_Thinning], None),
         aside=True,
     ),
     SocketRoute("/forecast", Forecaster, ForecastOptions, converse),

@@ -1,10 +1,12 @@
-"""A multipart upload to a file and its options."""
+"""An upload to a file and its options."""
 
+import csv
+import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from python_multipart import create_form_parser
 from python_multipart.multipart import Field, File
@@ -12,15 +14,17 @@ from python_multipart.multipart import Field, File
 from undula.api import openapi
 from undula.api.call import Call
 from undula.core.errors import Invalid, TooLarge, Unreadable, excerpt
+from undula.core.options import Options
 from undula.core.work import Value, Work
-from undula.readers import ReadOptions
+from undula.readers.options import CHOICES, COUNTS, HELP
 from undula.readers.sources import Uploaded
 
 MOST_PARTS = 32
 SMALL_FILE = 2**20  # bytes, once unpacked
 _large_files = ThreadPoolExecutor(1, "upload")
 _EXPECTED = (
-    "expected multipart/form-data with one file in the field `file`, as `curl -F file=@capture.csv` sends"
+    "expected multipart/form-data with one file in the field `file`, as `curl -F file=@capture.csv` sends, "
+    "or a body of the type text/csv"
 )
 
 
@@ -47,7 +51,10 @@ def parse(call: Call) -> tuple[Uploaded, dict[str, str]]:
         if len(parts) > MOST_PARTS:
             raise Unreadable(f"the form has over {MOST_PARTS} fields; {_EXPECTED}")
 
-    content_type = call.headers.get(b"content-type", b"")
+    content_type, limit = call.headers.get(b"content-type", b""), call.service.settings.max_body_bytes
+    options = {name: text for name, text in call.query().items() if text}
+    if content_type.lower().startswith(b"text/csv"):
+        return Uploaded("the body", call.body, limit), options
     if not content_type.lower().startswith(b"multipart/form-data"):
         raise Unreadable(f"the body is not a form; {_EXPECTED}")
     try:
@@ -63,29 +70,57 @@ def parse(call: Call) -> tuple[Uploaded, dict[str, str]]:
     if [file.field_name for file in files] != [b"file"]:
         names = excerpt(str([_text(file.field_name) for file in files]))
         raise Invalid(f"the form has {len(files)} files, under {names}; {_EXPECTED}")
-    options = {name: text for name, text in call.query().items() if text}
     options |= {
         _text(part.field_name): _text(part.value) for part in parts if isinstance(part, Field) and part.value
     }
     with files[0].file_object as file:
         file.seek(0)
         name = _text(files[0].file_name)[:255] or "the file"
-        return Uploaded(name, file.read(), call.service.settings.max_body_bytes), options
+        return Uploaded(name, file.read(), limit), options
 
 
 def _text(value: bytes | None) -> str:
     return (value or b"")[:4096].decode(errors="replace")
 
 
-def operation(answer: Any, *options: str) -> dict[str, Any]:
-    names = ["model", *options, *(option.name for option in fields(ReadOptions))]
+class Example(NamedTuple):
+    """A table that a model takes."""
+
+    model: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def as_csv(self) -> str:
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+            filter(None, [self.header, *self.rows])
+        )
+        return text.getvalue()
+
+
+def operation(answer: Any, own: Sequence[type[Options]], example: Example | None) -> dict[str, Any]:
+    """The console makes its fields for a file's options from these parameters."""
+    schemas: dict[str, dict[str, Any]] = {"model": {"type": "string"}}
+    for options in own:
+        for name, schema in openapi.schema(options, "validation")["properties"].items():
+            schemas[name] = schema.pop("anyOf", [{}])[0] | schema  # a query has no null
+    for name, meaning in HELP.items():
+        kind = {"type": "integer", "minimum": COUNTS[name]} if name in COUNTS else {"type": "string"}
+        schemas[name] = kind | {"description": meaning} | ({"enum": CHOICES[name]} if name in CHOICES else {})
+    parameters = [
+        {"name": name, "in": "query", "description": schema.pop("description", ""), "schema": schema}
+        for name, schema in schemas.items()
+    ]
+    table: dict[str, Any] = {"schema": {"type": "string"}}
+    if example:
+        parameters[0]["example"], table["example"] = example.model, example.as_csv()
     form = {
         "type": "object",
         "required": ["file"],
         "properties": {"file": {"type": "string", "format": "binary"}},
     }
+    bodies = {"text/csv": table, "multipart/form-data": {"schema": form}}
     return {
-        "parameters": [{"name": name, "in": "query", "schema": {"type": "string"}} for name in names],
-        "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": form}}},
+        "parameters": parameters,
+        "requestBody": {"required": True, "content": bodies},
         "responses": {"200": {"description": "The answer", **openapi.content(answer)}},
     }

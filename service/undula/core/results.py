@@ -36,6 +36,17 @@ class Answer(Result):
     version: str = Field(description="A hash of all that affects the answers")
 
 
+class TimeAxis(Result):
+    """A file's time or index column, in its own unit. Dates are seconds since 1970."""
+
+    name: str
+    kind: str = Field(
+        description="number, date, zoned, time of day, or unordered for dates that read two ways"
+    )
+    start: float
+    step: float
+
+
 class Failure(Result):
     error: str = Field(description="What was wrong, where, and what is expected")
     code: str = Field(description="A stable word for the cause")

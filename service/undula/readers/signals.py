@@ -59,7 +59,9 @@ def read_for(
             signals = [_signal(c.name or f"{noun} {c.number}", [c], rate) for c in timeline.readings]
         else:
             signals = [_signal(name, timeline.readings, rate)]
-        yield Signals(signals, timeline.account), timeline
+        found, clock = Signals(signals, timeline.account), timeline.clock
+        found.clock, found.step = clock and clock.holding(clock.values[:1].copy()), timeline.step
+        yield found, timeline
 
 
 def _signal(name: str, columns: list[Column], rate: float | None) -> Signal:

@@ -35,6 +35,9 @@ class Signal:
 class Signals(list[Signal]):
     """`account` says in one line what was read. `labelled` is False where only a path gave the label."""
 
+    clock: "Column | None" = None  # The time column at its first row, where the signals are columns.
+    step: float | None = None  # In the clock's own unit.
+
     def __init__(self, signals: Iterable[Signal], account: str, labelled: bool = True) -> None:
         super().__init__(signals)
         self.account, self.labelled = account, labelled

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, GetPydanticSchema, WithJsonSchema
 
 from undula.core.errors import UndulaError
-from undula.core.results import Answer, Failure, Result, omitted, received
+from undula.core.results import Answer, Failure, Result, TimeAxis, omitted, received
 
 # Taken as they come: checking each costs more than the rest of an answer, and `SkipValidation` slows the JSON by more.
 Probabilities = Annotated[
@@ -38,7 +38,9 @@ class InFile(Result):
     samples: int
     sample_rate: float | None = omitted()
     file: str | None = omitted()  # on the command line
-    preview: list[list[float]] | None = omitted()
+    preview: list[list[float]] | None = omitted()  # these three are for a plot, where one was asked for
+    channel_names: list[str] | None = omitted()
+    units: list[str] | None = omitted()
 
 
 class SignalClassification(InFile, Classification):
@@ -54,6 +56,7 @@ class FileResults(Answer):
 
     read: str = Field(description="What was taken from the file: the time column, the rate and the signals")
     results: list[SignalClassification | SignalFailure]
+    time: TimeAxis | None = omitted()  # with a preview
 
     def listed(self) -> list[SignalClassification | UndulaError]:
         return received([result.model_copy(update={"read": self.read}) for result in self.results])
