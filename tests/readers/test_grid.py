@@ -136,3 +136,11 @@ def test_a_forecasters_empty_cells_are_holes_and_words_are_not(hole):
     assert "3 values missing" in read.account
     with pytest.raises(Invalid, match=r"line 5, column 2 \(x\) holds 'oops'"):
         timeline(table("time,x", range(9), [1.5, hole, 2, "oops", 1, 2, 3, 1, 2]))
+
+
+def test_a_forecasters_row_with_no_time_counts_as_dropped():
+    times = [*ROWS[:7], "", *ROWS[8:]]
+    (read,) = values(timeline(log(ROWS, times)))
+    assert np.array_equal(read, np.where(ROWS == 7, np.nan, wave(ROWS)), equal_nan=True)
+    with pytest.raises(Invalid, match="line 22, column 2"):
+        timeline(table("time,v", times, [*wave(ROWS[:20]), "oops", *wave(ROWS[21:])]))

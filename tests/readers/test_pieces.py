@@ -92,3 +92,9 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
 
     peak(10_000)
     assert peak(100_000) < 1.5 * peak(10_000)
+
+
+def test_a_binary_files_rows_keep_their_numbers_in_later_pieces():
+    data = saved(lambda stream: np.save(stream, np.where(ROWS == 5000, np.nan, WAVES[:, 0])))
+    with pytest.raises(Invalid, match="row 5001, column 1"):
+        list(read_pieces(upload(data), ReadOptions(), piece=1000))

@@ -35,7 +35,9 @@ def read_tables(text: Iterable[Chunk], block: Block, options: ReadOptions, limit
         if bare and '"' in chunk.text and not are_quoted(chunk.text, block.dialect.separator):
             chunk = Chunk(chunk.start, chunk.text.replace('"', ""))
         if regular and (columns := read_regular(chunk.text, block.dialect, dated, width)):
-            table = Table(columns, block.sample_rate, lines=np.arange(len(columns[0].values)) + chunk.start)
+            table = Table(
+                columns, block.sample_rate, noun="line", lines=np.arange(len(columns[0].values)) + chunk.start
+            )
         elif (lines := chunk.lines())[1]:
             table = _read_cells(*lines, block, label, rows, limit)
         else:
@@ -75,7 +77,7 @@ def _read_cells(
             texts.append(Column(place + 1, np.array(cells[:TEXT_ROWS], object)))
     if not columns:
         raise Invalid(f"there are no readings beside {option('label_column')}")
-    return Table(columns, block.sample_rate, lines=numbers, texts=texts, labels=labels)
+    return Table(columns, block.sample_rate, noun="line", lines=numbers, texts=texts, labels=labels)
 
 
 def _split(numbers: Integers, lines: list[str], block: Block) -> tuple[Callable[[int], list[str]], int]:

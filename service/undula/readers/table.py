@@ -72,8 +72,9 @@ class Table:
     columns: list[Column]
     sample_rate: float | None = None  # As the file states it.
     plain: bool = False  # Every column holds readings, as in a WAV file.
-    lines: Integers | None = None  # Each row's line in a text file.
-    start: int = 0  # The rows before these.
+    noun: str = "row"  # Or "line", in a text file.
+    lines: Integers | None = None  # Each row's number, unless they count on from `start`.
+    start: int = 0
     texts: list[Column] = field(default_factory=list)  # The first rows of the columns of words.
     labels: Column | None = None  # The label column, where it holds words.
 
@@ -81,15 +82,15 @@ class Table:
         return len(self.columns[0].values)
 
     def place(self, row: int) -> str:
-        return f"row {self.start + row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.noun} {self.start + row + 1 if self.lines is None else self.lines[row]}"
 
-    def since(self, row: int) -> "Table":
+    def take(self, rows: Integers) -> "Table":
+        """These rows, which keep their numbers."""
         return replace(
             self,
-            columns=[column.holding(column.values[row:].copy()) for column in self.columns],
-            lines=None if self.lines is None else self.lines[row:].copy(),
-            start=self.start + row,
-            labels=self.labels and self.labels.holding(self.labels.values[row:].copy()),
+            columns=[column.holding(column.values[rows]) for column in self.columns],
+            lines=self.start + rows + 1 if self.lines is None else self.lines[rows],
+            labels=self.labels and self.labels.holding(self.labels.values[rows]),
         )
 
     def require_numbers(self, columns: Sequence[Column], rows: slice, *, holes: bool = False) -> None:
@@ -109,9 +110,9 @@ class Table:
         advice = f"mend it, or choose other columns with {option('columns')}"
         if "over range" in problem:
             advice = f"capture it again in a wider range, or choose other columns with {option('columns')}"
-        elif self.lines is not None and row < min(50, len(self) / 2):
+        elif self.noun == "line" and row < min(50, len(self) / 2):
             advice += f"; if the numbers start further down, give {option('first_line')}"
-        elif self.lines is not None and row >= len(self) - 50:
+        elif self.noun == "line" and self.lines is not None and row >= len(self) - 50:
             advice += f"; if they end above it, give {option('last_line')} {self.lines[row] - 1}"
         raise Invalid(f"{self.place(row)}, {column} {problem}; {advice}")
 
@@ -147,7 +148,10 @@ def join(parts: Sequence[Table]) -> Table:
         column = next(filter(None, pieces)).holding(np.concatenate(values))
         column.flaw = next((piece.flaw for piece in pieces if piece and piece.flaw), "")
         columns.append(column)
-    lines = [part.lines for part in parts if part.lines is not None]
+    lines = [
+        np.arange(len(part)) + part.start + 1 if part.lines is None else part.lines
+        for part in (parts if parts[0].lines is not None else ())
+    ]
     labels = [part.labels for part in parts if part.labels]
     return replace(
         parts[0],

@@ -73,12 +73,16 @@ def lay_out(
     table, options = with_times(raw, options)
     wanted = purpose.channels.names if purpose.channels and not purpose.separate else ()
     roles = assign_roles(table, options, wanted)
+    untimed = np.isnan(roles.clock.values) if roles.clock and purpose.holes else np.zeros(1, bool)
+    if 0 < untimed.mean() <= 0.1:  # A few rows that cannot be placed count as dropped.
+        table = table.take(np.flatnonzero(~untimed))
+        roles = assign_roles(table, options, wanted)
     readings, units = _choose(table, roles, options, purpose)
     seconds = seconds_per_unit(roles.clock, table, options) if roles.clock else None
     if roles.clock:
         refuse_long_format(roles.clock, table)
-        if is_newest_first(roles.clock):
-            table, options = with_times(raw := join([raw, *pieces]), options)
+        if is_newest_first(roles.clock) and (rest := list(pieces)):
+            table, options = with_times(raw := join([raw, *rest]), options)
     account = Account(name_of(source), table, roles, readings, units, seconds, holes=purpose.holes)
     step = purpose.dt / seconds if purpose.dt and seconds else None
     plan = Plan(
@@ -99,7 +103,7 @@ def lay_out(
         row, lead, carried = rows[int(last)], 0.0, len(rows) - int(last)
         if roles.clock and share:
             lead = share * float(np.ptp(_by_number(table)[roles.clock.number].values[row : row + 2]))
-        plan, raw = replace(plan, lead=lead), join([raw.since(row), following])
+        plan, raw = replace(plan, lead=lead), join([raw.take(np.arange(row, len(raw))), following])
         table, options = with_times(raw, options)
         if (late := [column for column in raw.columns if column.number not in known]) and not options.columns:
             raise Invalid(
