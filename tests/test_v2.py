@@ -52,6 +52,9 @@ def test_a_language_model_answers_as_it_does_over_rest(server, client, binary):
     expected = [result["log_likelihood"] for result in server.post("/perplexity", texts=TEXTS)["results"]]
     np.testing.assert_allclose(result.as_numpy("log_likelihood"), expected, atol=1e-3)
     assert result.as_numpy("perplexity") is None
+    result = client.infer("english", [tensor("texts", np.array(TEXTS, object), binary)])
+    assert result.as_numpy("flag").tolist() == [b"", b"surprising"]
+    assert result.as_numpy("percentile")[1] == server.post("/perplexity", text=TEXTS[1])["percentile"]
 
 
 @pytest.mark.parametrize("coding", ["gzip", "deflate"])

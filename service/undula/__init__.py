@@ -9,7 +9,6 @@ __all__ = ["Client", "UndulaError", "load"]
 
 TRAINING_PACKAGES = {
     "torch",
-    "onnx",
     "onnxscript",
     "pytorch_optimizer",
     "scipy",

@@ -62,9 +62,8 @@ class Call:
         self.service, self.scope, self._receive = service, scope, receive
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.body, self.model_name = b"", ""
-        self.shortcut: Any = scope.get("state", {}).pop(
-            SHORTCUT, None
-        )  # or it and the scope would be a cycle
+        # Left in the scope, it would make a reference cycle.
+        self.shortcut: Any = scope.get("state", {}).pop(SHORTCUT, None)
         self.lane: Executor | None = None  # where the handler runs, if not on the event loop
         self.started = perf_counter()
         self._held, self._reading = 0, True

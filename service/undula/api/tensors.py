@@ -115,7 +115,10 @@ def reply(request: Inference, head: dict[str, Any], outputs: dict[str, tuple[str
             described.append(entry | {"parameters": {"binary_data_size": len(binary[-1])}})
         else:
             described.append(entry | {"data": array.ravel().tolist()})
-    text = to_json(head | ({} if request.id is None else {"id": request.id}) | {"outputs": described})
+    text = to_json(
+        head | ({} if request.id is None else {"id": request.id}) | {"outputs": described},
+        inf_nan_mode="null",
+    )
     if not binary:
         return Reply(text)
     headers = ((b"content-type", b"application/octet-stream"), (HEADER_LENGTH, b"%d" % len(text)))

@@ -25,7 +25,14 @@ from undula.tasks.classify.blocks import SignalOptions, Verdicts
 from undula.tasks.classify.model import Classifier
 from undula.tasks.perplexity.model import Scorer
 
-_SCORES = {"perplexity": "FP64", "log_likelihood": "FP64", "token_count": "INT64", "bits_per_byte": "FP64"}
+_SCORES = {
+    "perplexity": "FP64",
+    "log_likelihood": "FP64",
+    "token_count": "INT64",
+    "bits_per_byte": "FP64",
+    "percentile": "FP64",
+    "flag": "BYTES",
+}
 
 
 def _model(call: Call) -> Classifier | Scorer:
@@ -200,9 +207,8 @@ def _score(model: Scorer, asked: Asked) -> Work[dict[str, Any]]:
         raise Invalid(f"`data` has {len(texts)} texts, but the shape is {tensor.shape}")
     named = model.within_limit((f"texts[{index}]", text) for index, text in enumerate(texts))
     scores = [only([result]) for result in (yield from model.scoring(named))]
-    return {
-        name: (datatype, [getattr(score, name) for score in scores]) for name, datatype in _SCORES.items()
-    }
+    outputs = {name: (kind, [getattr(score, name) for score in scores]) for name, kind in _SCORES.items()}
+    return outputs | {"flag": ("BYTES", [score.flag or "" for score in scores])}
 
 
 def _docs(path: str, models: list[AnyModel], body: bool = False) -> dict[str, Any]:
