@@ -73,7 +73,9 @@ class Scale(nn.Module):
     kernels: Tensor
     biases: Tensor
 
-    def __init__(self, channels: int, length: int, exact: bool, spacing: int, slope: bool) -> None:
+    def __init__(
+        self, channels: int, length: int, exact: bool, spacing: int, slope: bool, kernels: int
+    ) -> None:
         super().__init__()
         self.exact, self.slope, taps = exact, slope, TAPS + slope
         apart = max(1, round(length / POSITIONS * (32 * spacing / length) ** 0.4))
@@ -84,8 +86,8 @@ class Scale(nn.Module):
         span = (taps - 1) * self.dilation * self.step + self.box
         margin = (SEGMENTS * self.cell - 1) * self.stride * self.step + span - length if exact else span
         self.padding = (margin // 2, margin - margin // 2)
-        self.register_buffer("kernels", torch.zeros(KERNELS, channels, 1, taps))
-        self.register_buffer("biases", torch.zeros(KERNELS))
+        self.register_buffer("kernels", torch.zeros(kernels, channels, 1, taps))
+        self.register_buffer("biases", torch.zeros(kernels))
 
     def _source(self, shape: Tensor) -> Tensor:
         padded = F.pad(shape, self.padding)
@@ -106,23 +108,23 @@ class Scale(nn.Module):
 
     def draw(self, shapes: list[Tensor], across: bool) -> None:
         """Draws the filters, and their thresholds from what they give on these signals."""
-        channels, taps = self.kernels.shape[1], self.kernels.shape[-1]
+        count, channels, _, taps = self.kernels.shape
         # Most are MiniRocket's, three taps of 2 and six of -1. A quarter are pieces of the signals themselves.
-        kernels = (torch.rand(KERNELS, channels, TAPS).argsort(-1) < 3) * 3.0 - 1
+        kernels = (torch.rand(count, channels, TAPS).argsort(-1) < 3) * 3.0 - 1
         reach = (taps - 1) * self.dilation + 1
         sources = [self._source(shape)[0, :, 0] for shape in shapes]
-        for kernel, share in zip(range(KERNELS // 4), torch.rand(KERNELS).tolist(), strict=False):
+        for kernel, share in zip(range(count // 4), torch.rand(count).tolist(), strict=False):
             source = sources[kernel % len(sources)]
             piece = source[:, int(share * (source.shape[1] - reach + 1)) :][:, : reach : self.dilation]
             kernels[kernel] = 1e-3 * kernels[kernel] + (piece.diff() if self.slope else piece)
         kernels = kernels - kernels.mean(-1, keepdim=True)
-        counts = (min(channels, MOST_ACROSS if across else 1) + 1) ** torch.rand(KERNELS, 1)
-        used = torch.rand(KERNELS, channels).argsort(-1) < counts.floor()
+        counts = (min(channels, MOST_ACROSS if across else 1) + 1) ** torch.rand(count, 1)
+        used = torch.rand(count, channels).argsort(-1) < counts.floor()
         kernels = F.normalize((kernels * used[..., None]).flatten(1)).view_as(kernels)
         self.kernels = (-F.pad(kernels, (1, 1)).diff() if self.slope else kernels)[:, :, None]
         seen = torch.cat([self._responses(shape)[0, :, 0] for shape in shapes], dim=-1)
         gain = STEEPNESS / seen.std(-1).clamp(min=1e-2)
-        self.biases = -gain * seen.gather(-1, torch.randint(seen.shape[-1], (KERNELS, 1)))[:, 0]
+        self.biases = -gain * seen.gather(-1, torch.randint(seen.shape[-1], (count, 1)))[:, 0]
         self.kernels = gain[:, None, None, None] * self.kernels
 
 
@@ -154,15 +156,16 @@ class Filters(nn.Module):
     edges: Tensor
     widths: Tensor
 
-    def __init__(self, channels: int, length: int, exact: bool) -> None:
+    def __init__(self, channels: int, length: int, exact: bool, kernels: int = KERNELS) -> None:
         super().__init__()
         spacings = (max((length - 1) / (TAPS - 1), 1) ** torch.linspace(0, 1, SCALES) + 1e-3).long().tolist()
         self.scales = nn.ModuleList(
-            Scale(channels, length, exact, spacing, slope=bool(at % 2)) for at, spacing in enumerate(spacings)
+            Scale(channels, length, exact, spacing, bool(at % 2), kernels)
+            for at, spacing in enumerate(spacings)
         )
         self.length, self.spectrum, self.outline = length, Spectrum(length), min(length, OUTLINE)
         self.bands = channels * len(self.spectrum.bands)
-        rates, self.coupled = SCALES * KERNELS, min(channels, MOST_COUPLED) if channels > 1 else 0
+        rates, self.coupled = SCALES * kernels, min(channels, MOST_COUPLED) if channels > 1 else 0
         spectra = self.bands * (2 + FRAME_SEGMENTS)
         self.sizes = (
             rates,

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from undula.tasks.classify.blocks import Details
 from undula_training.classifier import novelty
 from undula_training.classifier.examples import Examples, Rows, dealt
-from undula_training.classifier.filters import Features, Filters
+from undula_training.classifier.filters import KERNELS, Features, Filters
 from undula_training.classifier.model import Config, ThreeEnzyme, statistics
 from undula_training.classifier.ridge import Ridge
 from undula_training.classifier.votes import Votes, VotesAlone
@@ -30,6 +30,7 @@ Network = ThreeEnzyme | VotesAlone
 BLOCK = 4096  # examples in one solution; more are solved in blocks and averaged, to keep the cost linear
 TUNING = 600  # examples that choose the blend and the temperature, and that train the transformer
 MOST_COPIES = 3  # of each whole recording, where they are few: itself, and others shifted and with noise
+SHORT = 640  # samples
 RATES = (3e-4, 1e-3, 3e-3)
 BATCH_SAMPLES = 2**14
 _LAST_OF_A_BRANCH = (".out", ".mlp.2", "memory.modulation", "gate.2")
@@ -46,9 +47,13 @@ class Fitter:
         )
         self.run, self.examples, self.windowed = run, examples, bool(details.window)
         width, channels = max(32, 8 * math.ceil(classes / 8)), len(examples.values[0])
-        self.config = Config(classes, width, 2, 0, 2 * width, length, channels, stem="votes", exact=exact)
+        # A long event has more to tell apart, and reading it costs the filters little more than a short one.
+        kernels = KERNELS * (1 if self.windowed else min(math.ceil(length / SHORT), 3))
+        self.config = Config(
+            classes, width, 2, 0, 2 * width, length, channels, stem="votes", exact=exact, kernels=kernels
+        )
         torch.manual_seed(run.seed)
-        self.filters = Filters(channels, length, exact)
+        self.filters = Filters(channels, length, exact, kernels)
         drawn = dealt(examples.classes, np.random.default_rng(run.seed), evenly=True)[: max(64, classes)]
         self.filters.draw([examples.values[row] for row in drawn], across=not self.windowed)
         # An example's copies follow the examples, each at a multiple of their count.

@@ -25,6 +25,7 @@ class Config:
     channels: int = 1
     stem: str = "patches"  # or "votes"; in format 1, "bank"
     exact: bool = True  # whether every input has `length` samples
+    kernels: int = 0  # at each scale of the votes' filters
     exemplars: int = 0  # that the votes' novelty is measured from
     patch: int = 1
     stem_hidden: int = 128
@@ -159,7 +160,7 @@ def _network(checkpoint: Checkpoint) -> nn.Module:
         return ThreeEnzyme(
             config, BankStem(checkpoint.weights, config.width) if config.stem == "bank" else None
         )
-    filters = Filters(config.channels, config.length, config.exact)
+    filters = Filters(config.channels, config.length, config.exact, config.kernels)
     stem = Votes(filters, config.classes, config.exemplars, config.width)
     return ThreeEnzyme(config, stem) if config.layers else VotesAlone(stem)
 

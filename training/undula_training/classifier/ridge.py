@@ -12,7 +12,11 @@ from undula_training.classifier.filters import Features
 PENALTIES = torch.logspace(-2.5, 1, 8).tolist()
 WEIGHTS = {"rate": 1.0, "timing": 0.4, "peak": 0.5, "spectrum": 0.3, "outline": 0.0, "level": 0.0}
 # Other weights to try, and the share by which one must cut the left-out error to be taken.
-TRIALS = [("level", (1.0, 20.0), 0.1), ("spectrum", (2.0,), 0.03), ("outline", (0.5,), 0.02)]
+TRIALS: list[tuple[list[dict[str, float]], float]] = [
+    ([{"level": 1.0}, {"level": 20.0}], 0.1),
+    ([{"spectrum": 2.0}, {"timing": 0.0, "peak": 0.0, "spectrum": 0.05}], 0.03),
+    ([{"outline": 0.5}], 0.02),
+]
 SURE = 0.1  # a left-out error; guessing between two classes has 0.5
 
 
@@ -82,12 +86,12 @@ class Ridge:
         """By left-out error. Where the usual blend is sure and right, another could only learn a recording's quirks."""
         members = _by_size(units)
         best = self._tried(WEIGHTS, members)
-        for kind, weights, gain in TRIALS:
+        for changes, gain in TRIALS:
             if best.mistakes or best.error > SURE:
                 rival = min(
-                    (self._tried(best.blend.weights | {kind: w}, members) for w in weights), key=_error
+                    (self._tried(best.blend.weights | change, members) for change in changes), key=_error
                 )
-                clear = kind != "level" or rival.mistakes < best.mistakes or not best.mistakes
+                clear = "level" not in changes[0] or rival.mistakes < best.mistakes or not best.mistakes
                 best = rival if clear and rival.error < (1 - gain) * best.error else best
         return best.blend
 
