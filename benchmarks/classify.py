@@ -75,7 +75,15 @@ def start(name, settings, job):
     contender, python = CONTENDERS[name], ROOT / f".venv-{name}/bin/python"
     if not (done := python.parents[1] / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-        packages = [*contender.packages.split(), "msgspec", "numpy", "onnxruntime", "pydantic", "pysimdjson"]
+        packages = [
+            *contender.packages.split(),
+            "msgspec",
+            "numba",
+            "numpy",
+            "onnxruntime",
+            "pydantic",
+            "pysimdjson",
+        ]
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         done.touch()
     env = {"BUNDLE": str(job.bundle.resolve()), "PYTHONPATH": f"{ROOT}/service:{ROOT}/models"}

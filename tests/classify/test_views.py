@@ -66,6 +66,13 @@ def test_scale_offset_and_neighbours_change_nothing(length, exponent, offset):
     np.testing.assert_allclose(together[1], views(wave[None])[0], atol=2e-3)
 
 
+def test_the_layout_in_memory_does_not_matter():
+    waves = np.random.default_rng(0).normal(size=(3, 400))
+    expected, frozen = views(waves), np.frombuffer(waves.tobytes()).reshape(3, 400)
+    for same in (frozen, np.asfortranarray(waves), waves.repeat(2, 1)[:, ::2], waves.astype(">f8")):
+        np.testing.assert_array_equal(views(same), expected)
+
+
 @pytest.mark.parametrize("kind", [np.float32, np.int16, np.uint8])
 def test_any_type_of_number_gives_the_same(kind):
     wave = np.round(127 + 127 * np.sin(np.arange(700) / 9))[None]

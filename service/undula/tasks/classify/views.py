@@ -5,170 +5,185 @@ outline, loudness and roughness, and what is known of the whole. The close-ups s
 an oscilloscope's trigger would start them, so those of a periodic signal are all alike.
 
 Bundles are trained on exactly these numbers: a change to them needs a new kind of `Preparation`.
-Small batches are the usual case, and there the count of NumPy calls costs as much as the arithmetic.
+NumPy sorts and transforms. The rest is compiled, since as a hundred NumPy calls it took longer than the network.
 """
 
-import functools
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.floating[Any]]
+from undula.core.compiling import compiled, entry
+
+Singles = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Spectra = NDArray[np.complexfloating[Any, Any]]
 
 SECTIONS = 8
 # Where the close-ups lie, from the first period to the last. Uneven, so that no modulation is in step with them all.
-PLACES = np.array([0, 0.157, 0.279, 0.443, 0.562, 0.724, 0.868, 1])
+PLACES = (0.0, 0.157, 0.279, 0.443, 0.562, 0.724, 0.868, 1.0)
 PER_PERIOD, CLOSE_UP = 32, 40  # points: a close-up runs on, to show that the period repeats
 OUTLINE, ENVELOPE = 16, 4  # points in a section
-QUANTILES = np.array([0.02, 0.06, 0.125, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.875, 0.94, 0.98])
+QUANTILES = (0.02, 0.06, 0.125, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.875, 0.94, 0.98)
 LEVELS = len(QUANTILES) + 4  # with the highest and lowest samples, and the third from each
-TOKEN = CLOSE_UP + OUTLINE + 2 * ENVELOPE + LEVELS + 3
+WHOLE = CLOSE_UP + OUTLINE + 2 * ENVELOPE  # where in a token the levels start. Three scales follow them
+TOKEN = WHOLE + LEVELS + 3
 LENGTH = SECTIONS * TOKEN
 
-UNIT = 2.0**16  # counts in half a spread: running sums of integers are exact, and seven times as quick
-CLIP = 3 * UNIT  # well clear of any bounded shape, and it tames a tangent's poles
-SORTED = 2**14  # samples of a longer capture that stand for it in the quantiles
+CLIP = 3.0  # in halves of the spread: well clear of any bounded shape, and it tames a tangent's poles
 # Of the strongest line's power, what the fundamental has at least. A lone line's leakage stays under 0.08, and the
 # fundamental of sin + tan, the weakest among the shapes, has about 0.25.
 FUNDAMENTAL = 0.1
-MANY = 500  # more periods, or more samples in one, change nothing in the views
+MANY = 500.0  # more periods, or more samples in one, change nothing in the views
+TINY = 2e-13  # far below any power that single precision resolves
 
-_SCATTERED = np.sort(np.arange(SORTED) * 0.6180339887498949 % 1)  # the golden ratio is in step with no period
-_STEPS = np.arange(CLOSE_UP + 1.0)
-_NEIGHBOURS = np.arange(3)
-
-
-class _Grid(NamedTuple):
-    """What depends on the number of samples alone."""
-
-    sampled: NDArray[np.intp] | slice
-    ranks: NDArray[np.intp]
-    end: float  # just inside the last sample
-    outline: Array  # its edges, for each section
-    envelope: NDArray[np.intp]  # where each of its points starts
-    weights: Array  # turn a point's sum of squares into a mean
+# The places that stand for a longer capture in its levels. The golden ratio is in step with no period.
+_SCATTERED = np.sort(np.arange(2**14) * 0.6180339887498949 % 1)
 
 
-@functools.lru_cache(64)
-def _grid(samples: int) -> _Grid:
-    kept, end = min(samples, SORTED), samples - 1e-6
-    third = min(2, kept // 8)
-    ranks = np.concatenate([[0, third], np.rint(QUANTILES * (kept - 1)), [kept - 1 - third, kept - 1]])
-    starts = np.arange(SECTIONS * ENVELOPE + 1) * samples // (SECTIONS * ENVELOPE)
-    return _Grid(
-        slice(None) if kept == samples else (_SCATTERED * samples).astype(np.intp),
-        ranks.astype(np.intp),
-        end,
-        (np.arange(SECTIONS)[:, None] + np.arange(OUTLINE + 1) / OUTLINE) * (end / SECTIONS),
-        starts[:-1],
-        (UNIT**-2 / np.maximum(starts[1:] - starts[:-1], 1)).astype(np.float32),
-    )
-
-
-def views(raw: Array) -> NDArray[np.float32]:
+def views(raw: NDArray[Any]) -> Singles:
     """[count, samples], in any unit, to [count, LENGTH]."""
     count, samples = raw.shape
-    grid = _grid(samples)
-    x, levels = _scaled(raw, grid)
-    period, crest, purity = _fundamental(x)
-
-    step = np.minimum(np.maximum(period / PER_PERIOD, 1), grid.end / CLOSE_UP)
-    edges = np.empty((count, SECTIONS, CLOSE_UP + OUTLINE + 2))
-    starts = _triggers(period, crest, grid.end - step * CLOSE_UP)
-    np.add(starts[..., None], (step * _STEPS)[:, None], out=edges[..., : CLOSE_UP + 1])
-    edges[..., CLOSE_UP + 1 :] = grid.outline
-    sums = _sums(x, edges)
-    close, outline = sums[..., :CLOSE_UP], sums[..., CLOSE_UP + 1 :]
-    # Averaging leaves little of a narrow pulse, so the close-ups have a scale of their own.
-    height = np.abs(close).max((1, 2), keepdims=True) + np.float32(UNIT / 1000)
-
-    scales = np.concatenate([samples / period, period, height[:, 0] / (step * UNIT) + 0.001], 1)
-    whole = np.concatenate([levels, np.log(np.minimum(scales, MANY)) / 2], 1, dtype=np.float32)
-    whole[:, LEVELS // 2] = purity  # in place of the median, which is zero
-    parts = [
-        close * (2 / height),
-        outline * (SECTIONS * OUTLINE / samples / UNIT),
-        *_envelopes(x, grid).reshape(2, count, SECTIONS, ENVELOPE),
-        whole[:, None].repeat(SECTIONS, 1),
-    ]
-    return np.concatenate(parts, 2).reshape(count, LENGTH)
+    kept = raw if samples <= len(_SCATTERED) else raw.take((_SCATTERED * samples).astype(np.intp), 1)
+    # Dropping at most 3% leaves a length with only small prime factors, which transforms quickly.
+    spare = max(samples.bit_length() - 6, 0)
+    size = samples >> spare << spare
+    x, tamed = np.empty((2, count, samples), np.float32)
+    tokens = np.empty((count, SECTIONS, TOKEN), np.float32)
+    ordered = np.asarray(np.sort(kept), np.float64, "C")
+    # Numba would compile anew for each other type and layout.
+    _scale(np.require(raw, np.float64, ("C", "A", "W")), ordered, x, tamed, tokens)
+    _look(x, np.fft.rfft(tamed[:, :size], norm="forward"), size, tokens)
+    return tokens.reshape(count, LENGTH)
 
 
-def _scaled(raw: Array, grid: _Grid) -> tuple[NDArray[np.float32], Array]:
-    """Centred on the median, scaled by the spread of the middle three quarters, and clipped. Also its levels."""
-    levels = np.sort(raw[:, grid.sampled]).take(grid.ranks, 1).astype(np.float64)
-    median = levels[:, LEVELS // 2, None]
-    levels = levels - median
-    whole, reach, _, _, spread = (levels[:, :-6:-1] - levels[:, :5]).T
-    # Between narrow pulses the spread is only the noise's. Unlike poles, they point one way and have one height.
-    pulses = (np.abs(levels[:, 1] + levels[:, -2]) > 0.6 * reach) & (whole < 1.5 * reach)
-    spread = np.where(pulses, reach, np.where(spread, spread, whole))
-    # The floor is under the height of a pole that a sample has hit, and keeps every product finite.
-    gain = 2 / np.maximum(spread, whole * 1e-20 + 1e-250)[:, None]
-    scaled = raw - median
-    scaled *= gain * UNIT
-    x = scaled.clip(-CLIP, CLIP, out=scaled).astype(np.float32)
-    return x, np.minimum(np.maximum(levels * gain, -CLIP / UNIT), CLIP / UNIT)
+@entry
+def _scale(raw: Doubles, ordered: Doubles, x: Singles, tamed: Singles, tokens: Singles) -> None:
+    """Centres on the median, scales by the spread of the middle three quarters, and clips. Notes the levels."""
+    last, levels = ordered.shape[1] - 1, np.empty(LEVELS)
+    third = min(2, (last + 1) // 8)
+    for row in range(len(raw)):
+        own, median = ordered[row], ordered[row, round(last / 2)]
+        levels[0], levels[1], levels[-2], levels[-1] = own[0], own[third], own[last - third], own[last]
+        for at in range(len(QUANTILES)):
+            levels[2 + at] = own[round(QUANTILES[at] * last)]
+        whole, reach, spread = levels[-1] - levels[0], levels[-2] - levels[1], levels[-5] - levels[4]
+        # Between narrow pulses the spread is only the noise's. Unlike poles, they point one way and have one height.
+        if abs((levels[1] - median) + (levels[-2] - median)) > 0.6 * reach and whole < 1.5 * reach:
+            spread = reach
+        # The floor is under the height of a pole that a sample has hit, and keeps every product finite.
+        gain = 2 / max(spread if spread else whole, whole * 1e-20 + 1e-250)
+        for at in range(LEVELS):
+            tokens[row, 0, WHOLE + at] = _clipped((levels[at] - median) * gain, CLIP)
+        for at in range(raw.shape[1]):
+            value = (raw[row, at] - median) * gain
+            # Poles fall between samples at random, which at their full height would bury a spectrum's lines.
+            x[row, at], tamed[row, at] = _clipped(value, CLIP), _clipped(value, CLIP / 2)
 
 
-def _fundamental(x: Array) -> tuple[Array, Array, Array]:
-    """The period and the time of a crest, [count, 1], of each spectrum's lowest strong line; and how pure it is.
+@entry
+def _look(x: Singles, spectra: Spectra, size: int, tokens: Singles) -> None:
+    samples, power = x.shape[1], np.zeros(spectra.shape[1] + 1, np.float32)
+    for row in range(len(x)):
+        period, crest, purity = _fundamental(spectra[row], size, power)
+        height = _close_ups(x[row], period, crest, tokens[row])
+        _outlines(x[row], tokens[row])
+        first = tokens[row, 0]
+        first[WHOLE + LEVELS // 2] = purity  # in place of the median, which is zero
+        first[-3] = math.log(min(samples / period, MANY)) / 2
+        first[-2] = math.log(min(period, MANY)) / 2
+        first[-1] = math.log(height + 0.001) / 2
+        for section in range(1, SECTIONS):
+            for at in range(WHOLE, TOKEN):
+                tokens[row, section, at] = first[at]
+
+
+@compiled
+def _clipped(value: float, limit: float) -> float:
+    """Even a NaN ends up within the limit, so no index is ever made from one."""
+    return limit if value > limit else value if value > -limit else -limit
+
+
+@compiled
+def _fundamental(spectrum: Spectra, size: int, power: Singles) -> tuple[float, float, float]:
+    """The period of the lowest strong line and the time of one of its crests; and the strongest's share of the power.
 
     A signal with no period gets one all the same, and close-ups that disagree.
     """
-    # Dropping at most 3% leaves a length with only small prime factors, which transforms quickly.
-    spare = max(x.shape[1].bit_length() - 6, 0)
-    size = x.shape[1] >> spare << spare
-    # A bin of zero at each end gives every line two neighbours.
-    spectrum = np.zeros((len(x), size // 2 + 2), np.complex64)
-    # Poles fall between samples at random, which at their full height would bury the lines.
-    np.fft.rfft(x[:, :size].clip(-CLIP / 2, CLIP / 2), norm="forward", out=spectrum[:, :-1])
-    spectrum[:, 0] = 0
-    power = np.square(np.abs(spectrum))
-    lines = power[:, :-1] + power[:, 1:]  # one between two bins shows in both
-    strongest = lines.max(1, keepdims=True)
-    first = (lines >= FUNDAMENTAL * strongest).argmax(1, keepdims=True)
+    bins, total, strongest = len(spectrum), TINY, 0.0
+    spectrum[0] = 0
+    for k in range(1, bins):
+        power[k] = spectrum[k].real ** 2 + spectrum[k].imag ** 2
+        total += power[k]
+        strongest = max(strongest, float(power[k - 1] + power[k]))  # a line between two bins shows in both
+    first = 0
+    while power[first] + power[first + 1] < FUNDAMENTAL * strongest:
+        first += 1
     # That may be a skirt or a lower sideband. The line itself is the highest one short of the second harmonic.
-    near = np.arange(size // 2) <= first * 29 // 20 + 1
-    below = (power[:, 1:-1] * near).argmax(1, keepdims=True)
-    around = spectrum.take(np.arange(0, power.size, power.shape[1])[:, None] + below + _NEIGHBOURS)
-    before, at, after = around.T[..., None]
+    peak = 1
+    for k in range(2, min(first * 29 // 20 + 3, bins)):
+        if power[k] > power[peak]:
+            peak = k
+    before, at, after = spectrum[peak - 1], spectrum[peak], spectrum[peak + 1] if peak + 1 < bins else 0j
     # Jacobsen's estimate of where a line lies between bins.
-    offset = ((before - after) / (at + at - before - after + 1e-3)).real
-    period = size / (below + np.minimum(np.maximum(offset + 1, 0.5), 1.5))
+    bend = 2 * at - before - after
+    offset = ((before - after) * bend.conjugate()).real / (bend.real**2 + bend.imag**2 + TINY**2)
+    period = size / (peak + _clipped(offset, 0.5))
     # The phase is surest in the middle, where an error in the frequency does not move it.
-    crest = size / 2 - (np.arctan2(at.imag, at.real) / (2 * np.pi) + (below + 1) / 2) * period
-    return period, crest, strongest[:, 0] / (power.sum(1) + 1e-3)
+    crest = size / 2 - (math.atan2(at.imag, at.real) / math.tau + peak / 2) * period
+    return period, crest, strongest / total
 
 
-def _triggers(period: Array, crest: Array, latest: Array) -> Array:
-    """For each place, the nearest start from 0 to `latest` that puts a crest in the middle of the close-up."""
-    first = (crest - period * (CLOSE_UP / PER_PERIOD / 2)) % period
-    periods = np.rint(PLACES * np.maximum((latest - first) // period, 0))
-    starts: Array = np.maximum(np.minimum(first + periods * period, latest), 0)
-    return starts
+@compiled
+def _close_ups(x: Singles, period: float, crest: float, tokens: Singles) -> float:
+    """Each has a crest in its middle, if there is room. Returns the height by which they are scaled."""
+    end = len(x) - 1e-6  # just inside the last sample
+    step = min(max(period / PER_PERIOD, 1.0), end / CLOSE_UP)
+    first, latest = (crest - period * (CLOSE_UP / PER_PERIOD / 2)) % period, end - step * CLOSE_UP
+    periods, height = max((latest - first) // period, 0.0), 0.0
+    for section in range(SECTIONS):
+        start = max(min(first + round(PLACES[section] * periods) * period, latest), 0.0)
+        height = max(height, _average(x, start, step, tokens[section, :CLOSE_UP]))
+    # Averaging leaves little of a narrow pulse, so the close-ups have a scale of their own.
+    height += 0.001 / step
+    for section in range(SECTIONS):
+        for at in range(CLOSE_UP):
+            tokens[section, at] *= 2 / height
+    return height
 
 
-def _sums(x: Array, edges: Array) -> NDArray[np.float32]:
-    """Each row's integral from each of its edges to the next. Edges may fall between samples."""
-    ends = np.floor(edges)
-    inside = ends.astype(np.intp)
-    inside += np.arange(0, x.size, x.shape[1])[:, None, None]
-    ends += 1
-    ends -= edges
-    ends *= x.take(inside)
-    area = x.astype(np.int64)
-    np.subtract(area.cumsum(1, out=area).take(inside), ends, out=ends)
-    return (ends[..., 1:] - ends[..., :-1]).astype(np.float32)
+@compiled
+def _outlines(x: Singles, tokens: Singles) -> None:
+    """The mean; the root mean square; and the root of that of the steps, which spans several decades."""
+    samples, points = len(x), SECTIONS * ENVELOPE
+    span = (samples - 1e-6) / SECTIONS
+    for section in range(SECTIONS):
+        _average(x, section * span, span / OUTLINE, tokens[section, CLOSE_UP : CLOSE_UP + OUTLINE])
+    for point in range(points):
+        start = point * samples // points
+        end = max((point + 1) * samples // points, start + 1)
+        loudness, roughness, before = 0.0, 0.0, x[abs(start - 1)]
+        for value in x[start:end]:
+            loudness += value * value
+            roughness += (value - before) * (value - before)
+            before = value
+        section, at = point // ENVELOPE, CLOSE_UP + OUTLINE + point % ENVELOPE
+        tokens[section, at] = math.sqrt(loudness / (end - start))
+        tokens[section, at + ENVELOPE] = math.sqrt(math.sqrt(roughness / (end - start)))
 
 
-def _envelopes(x: Array, grid: _Grid) -> Array:
-    """The root mean square of the signal, and the root of its steps', which span several decades."""
-    both = np.empty((2, *x.shape), np.float32)
-    both[0] = x
-    np.subtract(x[:, 1:], x[:, :-1], out=both[1, :, 1:])
-    both[1, :, 0] = both[1, :, 1]
-    roots: Array = np.sqrt(np.add.reduceat(np.square(both, out=both), grid.envelope, 2) * grid.weights)
-    np.sqrt(roots[1], out=roots[1])
-    return roots
+@compiled
+def _average(x: Singles, start: float, step: float, means: Singles) -> float:
+    """Over each `step` from `start`, where a sample holds until the next. Returns the largest, ignoring its sign."""
+    at = int(start)
+    area, largest = (at - start) * x[at], 0.0
+    for point in range(len(means)):
+        edge = start + (point + 1) * step
+        while at < int(edge):
+            area += x[at]
+            at += 1
+        part = (edge - at) * x[at]
+        means[point] = mean = (area + part) * (1 / step)
+        area, largest = -part, max(largest, abs(mean))
+    return largest

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from undula.tasks.forecast.live.compiling import compiled
+from undula.core.compiling import compiled
 from undula.tasks.forecast.live.records import STATISTICS, Record
 
 # The first charts follow the residual, over 1, 4, 16 and 64 readings: each finds a shift of half the size that

@@ -12,8 +12,8 @@ the places of missed values.
 
 import numpy as np
 
+from undula.core.compiling import compiled
 from undula.tasks.forecast.details import Floats
-from undula.tasks.forecast.live.compiling import compiled
 from undula.tasks.forecast.live.records import FILLED, LARGEST, MOST_VARIANCE, STARTED, Record, Records, Track
 from undula.tasks.forecast.live.sensors import nearest
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from undula.core.compiling import compiled
 from undula.tasks.forecast.details import Floats
-from undula.tasks.forecast.live.compiling import compiled
 from undula.tasks.forecast.live.kalman import innovation, rescale
 from undula.tasks.forecast.live.records import MOST_VARIANCE, Record, Records, Track
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from undula.core.compiling import compiled, entry
 from undula.tasks.forecast.details import Floats
 from undula.tasks.forecast.live import alarms, detectors, kalman, noise, records, start
-from undula.tasks.forecast.live.compiling import compiled, entry
 from undula.tasks.forecast.live.records import (
     AGE,
     FILLED,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from undula.core.compiling import compiled
 from undula.tasks.forecast.details import Floats
-from undula.tasks.forecast.live.compiling import compiled
 from undula.tasks.forecast.live.records import LARGEST, Record, Records
 
 SETTLED = 8  # values in a row off scale; by then they are no passing glitch

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from undula.core.compiling import compiled
 from undula.tasks.forecast.details import Floats
-from undula.tasks.forecast.live.compiling import compiled
 from undula.tasks.forecast.live.kalman import push
 from undula.tasks.forecast.live.records import AGE, FILLED, MOST_VARIANCE, STARTED, Record, Records, Track
 from undula.tasks.forecast.live.sensors import SETTLED
