@@ -32,7 +32,8 @@ class Requests:
     ) -> None:
         self.url, self.timeout = url.rstrip("/"), timeout
         key = api_key or os.environ.get("UNDULA_API_KEY")
-        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        # Headers are sent as Latin-1, and the server compares a key's UTF-8.
+        self._headers = {"Authorization": f"Bearer {key.encode().decode('latin-1')}"} if key else {}
         # A request changes nothing on the server, so even a POST is safe to repeat.
         policy = urllib3.Retry(
             retries,
