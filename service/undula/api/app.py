@@ -30,6 +30,7 @@ _OFFERED = [route for module in (classify, perplexity, forecast, status, v2) for
 ROUTES = [route for route in _OFFERED if isinstance(route, Route)]
 SOCKETS = {route.path: route for route in _OFFERED if isinstance(route, SocketRoute)}
 CONSOLE = Path(__file__).with_name("console")
+FRESH = {"Cache-Control": "no-cache"}  # or a browser mixes an earlier release's scripts with this one's
 
 
 def create_app(settings: Settings, spares: Path | None = None) -> ASGIApp:
@@ -70,6 +71,13 @@ def create_app(settings: Settings, spares: Path | None = None) -> ASGIApp:
     return CORSMiddleware(dispatch, service.access.origins, ["GET", "POST"], ["*"], expose_headers=["*"])
 
 
+class _FreshFiles(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(FRESH)
+        return response
+
+
 def _add_pages(app: FastAPI) -> None:
     """Every address in them is relative, so they work behind any prefix."""
     docs = get_swagger_ui_html(
@@ -80,9 +88,9 @@ def _add_pages(app: FastAPI) -> None:
         swagger_favicon_url="console/icon.svg",
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.add_route("/", lambda request: FileResponse(CONSOLE / "index.html"))
+    app.add_route("/", lambda request: FileResponse(CONSOLE / "index.html", headers=FRESH))
     app.add_route("/docs", lambda request: docs)
-    app.mount("/console", StaticFiles(directory=CONSOLE))
+    app.mount("/console", _FreshFiles(directory=CONSOLE))
     app.mount("/swagger", StaticFiles(directory=str(files("fastapi_offline") / "static")))
 
 
