@@ -58,8 +58,13 @@ def test_the_console_and_the_docs_work_behind_a_prefix(proxied):
         page.goto(f"{proxied}/#/forecast")
         page.locator("input[type=password]").fill("key")
         page.get_by_role("button", name="Unlock").click()
-        page.get_by_role("button", name="Play").click()
-        wait_until(lambda: page.wait_for_timeout(50) or any('"type":"forecast"' in frame for frame in frames))
+        expect(page.locator("#forecast .headline")).to_have_text("No alarm", timeout=30_000)
+        assert any('"type":"forecast"' in frame for frame in frames)
+        page.get_by_role("tab", name="Classify").click()
+        capture = {"name": "a.csv", "mimeType": "", "buffer": "\n".join(map(str, SINE)).encode()}
+        page.get_by_label("File", exact=True).set_input_files(capture)
+        expect(page.locator("#classify .headline")).to_have_text("sin", timeout=30_000)
+        expect(page.locator("#classify pre")).to_contain_text(f"{proxied}/classify/file")
 
         page.goto(f"{proxied}/docs")
         page.get_by_text("/healthz").click()

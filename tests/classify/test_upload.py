@@ -67,7 +67,7 @@ def test_a_preview_has_the_files_own_axes_and_loses_no_peak(server):
     )
     whole, outline = (upload(server, text.encode(), params={"preview": n}).json() for n in (900, 20))
     assert whole["time"] == {"name": "t (ms)", "kind": "number", "start": -5, "step": 0.5}
-    assert (whole["results"][0]["channel_names"], whole["results"][0]["units"]) == (["probe (mV)"], ["mV"])
+    assert whole["results"][0]["channel_names"] == ["probe (mV)"]
     assert whole["results"][0]["preview"] == [[9 * (row == 333) + row % 2 for row in range(900)]]
     assert outline["results"][0]["preview"] == [[0, 1] * 3 + [0, 10] + [0, 1] * 6]
 

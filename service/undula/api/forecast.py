@@ -1,11 +1,12 @@
 """POST /forecast and /forecast/readings, and the WebSocket at /forecast."""
 
+from itertools import repeat
 from typing import Annotated, Any
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from undula import readers
-from undula.api import forms, openapi
+from undula.api import forms, openapi, previews
 from undula.api.call import Call
 from undula.api.decoding import Fields, Later, Raw, Request, decode
 from undula.api.forecast_rows import as_row, as_rows, read_rows
@@ -34,8 +35,11 @@ class ForecastRequest(ForecastOptions, Request):
     planned_inputs: Annotated[Raw | None, Later(Rows)] = None
 
 
-class _Thinning(Options):
-    every: PositiveInt | None = None
+class _FileOptions(Options):
+    every: PositiveInt | None = Field(default=None, description="Keep one row in so many")
+    whole: bool = Field(
+        default=False, description="Adds `log`: the rows before the last break too, with their times"
+    )
 
 
 class Observe(Fields):
@@ -84,11 +88,11 @@ def forecast_readings(call: Call) -> Work[Readings]:
     """
     file, options = forms.parse(call)
     model = call.model(Forecaster, options.pop("model", None))
-    every = _Thinning.of({"every": options.pop("every", None)}).every
+    own = _FileOptions.of({name: options.pop(name, None) for name in _FileOptions.model_fields})
 
     def read(file: Uploaded) -> Readings:
         recordings, count = (
-            read_for(model, [file], readers.from_query(options), every),
+            read_for(model, [file], readers.from_query(options), own.every),
             len(model.details.variables),
         )
         rows, planned = recordings.segments[-1][-model.limits.max_observations :], recordings.planned
@@ -99,7 +103,11 @@ def forecast_readings(call: Call) -> Work[Readings]:
             inputs=rows[:, count:] if recordings.inputs else None,
             planned_inputs=None if planned is None else planned[: model.limits.max_horizon],
             read=recordings.account
-            + (f"; these are the last {len(rows):,} of {total:,} rows" * (len(rows) < total)),
+            + (
+                f"; these are the last {len(rows):,} of {total:,} rows"
+                * (len(rows) < total and not own.whole)
+            ),
+            log=previews.whole_log(recordings) if own.whole else None,
         )
 
     return forms.read(call, file, read)
@@ -155,14 +163,20 @@ def _docs(models: list[AnyModel]) -> dict[str, Any]:
     return openapi.operation(ForecastRequest, Forecast, examples)
 
 
+def _file_docs(models: list[AnyModel]) -> dict[str, Any]:
+    table = None
+    if model := next((model for model in models if isinstance(model, Forecaster)), None):
+        details, example = model.details, _example(model)
+        rows = [
+            [*row, *inputs]
+            for row, inputs in zip(example["observations"], example.get("inputs", repeat(())), strict=False)
+        ]
+        table = forms.Example(model.name, [*details.variables, *details.inputs], rows, {"every": 1})
+    return forms.operation(Readings, [_FileOptions], table)
+
+
 ROUTES = [
     Route("POST", "/forecast", forecast, docs=_docs),
-    Route(
-        "POST",
-        "/forecast/readings",
-        forecast_readings,
-        docs=lambda _: forms.operation(Readings, [_Thinning], None),
-        aside=True,
-    ),
+    Route("POST", "/forecast/readings", forecast_readings, docs=_file_docs, aside=True),
     SocketRoute("/forecast", Forecaster, ForecastOptions, converse),
 ]

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -89,6 +89,7 @@ class Example(NamedTuple):
     model: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
+    options: Mapping[str, object] = {}
 
     def as_csv(self) -> str:
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
@@ -112,7 +113,10 @@ def operation(answer: Any, own: Sequence[type[Options]], example: Example | None
     ]
     table: dict[str, Any] = {"schema": {"type": "string"}}
     if example:
-        parameters[0]["example"], table["example"] = example.model, example.as_csv()
+        table["example"], given = example.as_csv(), {"model": example.model, **example.options}
+        parameters = [
+            each | {"example": given[each["name"]]} if each["name"] in given else each for each in parameters
+        ]
     form = {
         "type": "object",
         "required": ["file"],

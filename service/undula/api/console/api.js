@@ -1,45 +1,108 @@
-// The service's public API, and the same requests as snippets.
+// The service's public API. Every address is relative to the page's, so any prefix works.
 
 export const base = new URL(".", location.href).href.replace(/\/$/, "");
-let key = "";
+export const on = { unauthorized() {}, silence() {} };
 
-export function setKey(value) {
-  key = value;
+const PATIENCE = 3000; // milliseconds of waiting before the service's health is checked, and for that check
+let key = ""; // its UTF-8, with a character for each byte, as a header takes it
+
+export const hasKey = () => key !== "";
+
+export function setKey(text) {
+  key = String.fromCharCode(...new TextEncoder().encode(text.trim().replace(/\p{Cc}/gu, "")));
 }
 
-export async function request(path, body) {
-  const response = await fetch(base + path, {
-    method: body ? "POST" : "GET",
-    headers: key ? { Authorization: `Bearer ${key}` } : {},
-    body: body && !(body instanceof FormData) ? JSON.stringify(body) : body,
-  }).catch(() => {
-    throw new Error("The service did not answer.");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw Object.assign(new Error(answer.error), { code: answer.code });
-  return answer;
+function refusal({ error, code }, sentKey) {
+  if (code === "unauthorized" && sentKey === key) on.unauthorized();
+  return Object.assign(new Error(error), { code });
 }
 
-export function upload(path, file, fields) {
-  const form = new FormData();
-  for (const entry of Object.entries({ ...fields, file })) form.append(...entry);
-  return request(path, form);
+// A large job may take any time, so nothing is given up: the page only says when the service has gone silent.
+async function watched(pending) {
+  let [timer, over, silent] = [setTimeout(check, PATIENCE), false, false];
+  async function check() {
+    const options = { cache: "no-store", signal: AbortSignal.timeout(PATIENCE) };
+    const alive = await fetch(`${base}/healthz`, options).then((response) => response.ok, () => false);
+    if (over) return;
+    on.silence((silent = !alive));
+    timer = setTimeout(check, PATIENCE);
+  }
+  try {
+    return await pending;
+  } finally {
+    over = true;
+    clearTimeout(timer);
+    if (silent) on.silence(false);
+  }
 }
 
-export function socket(path) {
-  const encoded = btoa(String.fromCharCode(...new TextEncoder().encode(key)));
-  const protocol = "bearer." + encoded.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
-  return new WebSocket(base.replace(/^http/, "ws") + path, key ? [protocol] : []);
+// Once `signal` is aborted this throws, so that an overtaken answer is never shown.
+export async function request(path, body, signal) {
+  const sentKey = key;
+  const exchange = async () => {
+    const response = await fetch(base + path, {
+      method: body ? "POST" : "GET",
+      headers: key ? { Authorization: `Bearer ${key}` } : {},
+      body: body && !(body instanceof FormData) ? JSON.stringify(body) : body,
+      cache: "no-store",
+      signal,
+    });
+    return [response, await response.text()];
+  };
+  const [response, text] = await watched(exchange()).catch(() => []);
+  signal?.throwIfAborted();
+  if (!response) throw new Error("The service did not answer. It may have stopped, or the network may be down.");
+  const answer = parsed(text);
+  if (response.ok && answer) return answer;
+  if (answer?.code && answer.error) throw refusal(answer, sentKey);
+  const error = `The answer came from something in front of the service, with status ${response.status}. The service may be down.`;
+  throw refusal({ error, code: response.status === 401 ? "unauthorized" : "proxy" }, sentKey);
 }
 
-export const quote = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
-export const literal = JSON.stringify;
-
-export function curl(path, ...options) {
-  const header = key ? ['-H "Authorization: Bearer $UNDULA_API_KEY"'] : [];
-  return [`curl ${base}${path}`, ...header, ...options].join(" \\\n  ");
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
 }
 
-export function python(...lines) {
-  return ["from undula import Client", "", `client = Client(${literal(base)})`, ...lines].join("\n");
+// A WebSocket session, with one message under way at a time.
+export class Session {
+  #socket;
+  #signal;
+  #key = key;
+  #settle = () => {};
+
+  constructor(path, options, signal) {
+    const protocol = "bearer." + btoa(key).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+    const given = Object.entries(options).filter(([, value]) => value != null);
+    this.#signal = signal;
+    this.#socket = new WebSocket(`${base.replace(/^http/, "ws")}${path}?${new URLSearchParams(given)}`, key ? [protocol] : []);
+    this.#socket.onmessage = ({ data }) => this.#settle(parsed(data));
+    this.#socket.onclose = () => this.#settle(null);
+    signal.addEventListener("abort", () => this.close());
+    this.ready = this.#reply();
+  }
+
+  ask(message) {
+    const open = this.#socket.readyState === WebSocket.OPEN;
+    const reply = this.#reply();
+    if (open) this.#socket.send(JSON.stringify(message));
+    else this.#settle(null);
+    return reply;
+  }
+
+  close() {
+    this.#socket.close();
+    this.#settle(null);
+  }
+
+  async #reply() {
+    const reply = await watched(new Promise((resolve) => (this.#settle = resolve)));
+    this.#signal.throwIfAborted();
+    if (!reply) throw new Error("The connection closed. The service may have stopped, or a proxy may not pass WebSockets.");
+    if (reply.type === "error") throw refusal(reply, this.#key);
+    return reply;
+  }
 }

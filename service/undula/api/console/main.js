@@ -1,58 +1,88 @@
-import { request, setKey } from "./api.js";
-import * as classify from "./classify.js";
-import * as forecast from "./forecast.js";
-import { Panel } from "./panel.js";
-import * as perplexity from "./perplexity.js";
+// The page's frame: the key, the list of models and the tabs.
 
-const TASKS = { classify, perplexity, forecast };
-const keyForm = document.querySelector("#key");
-const trouble = document.querySelector("#trouble");
-const task = (tab) => tab.getAttribute("aria-controls");
-let tabs = [...document.querySelectorAll("[role=tab]")];
+import { hasKey, on, request, setKey } from "./api.js";
+import { Classify } from "./classify.js";
+import { Forecast } from "./forecast.js";
+import { Perplexity } from "./perplexity.js";
 
-function select(chosen) {
+const RETRY = 3000; // milliseconds between attempts to list the models
+
+const [keyForm, trouble, silence] = ["key", "trouble", "silence"].map((id) => document.getElementById(id));
+const keyInput = keyForm.querySelector("input");
+const panels = Object.fromEntries(
+  Object.entries({ classify: Classify, perplexity: Perplexity, forecast: Forecast }).map(([task, Kind]) => {
+    return [task, new Kind(document.getElementById(task), load)];
+  }),
+);
+const tabs = [...document.querySelectorAll("[role=tab]")];
+const taskOf = (tab) => tab.getAttribute("aria-controls");
+const offered = () => tabs.filter((tab) => !tab.hidden);
+let loading, retry;
+
+function select(wanted) {
+  const chosen = wanted ?? offered().find((tab) => location.hash === `#/${taskOf(tab)}`) ?? offered()[0];
+  if (chosen) history.replaceState(null, "", `#/${taskOf(chosen)}`);
   for (const tab of tabs) {
     Object.assign(tab, { ariaSelected: tab === chosen, tabIndex: tab === chosen ? 0 : -1 });
-    document.getElementById(task(tab)).hidden = tab !== chosen;
+    panels[taskOf(tab)].setShown(tab === chosen);
   }
-  history.replaceState(null, "", `#/${task(chosen)}`);
 }
 
-function show(models) {
-  for (const tab of tabs) {
-    const own = models.filter((model) => model.task === task(tab));
-    tab.hidden = !own.length;
-    if (own.length) TASKS[task(tab)].start(new Panel(document.getElementById(task(tab)), own));
-  }
-  tabs = tabs.filter((tab) => !tab.hidden);
-  tabs.forEach((tab, index) => {
-    tab.onclick = () => select(tab);
-    tab.onkeydown = ({ key }) => {
-      const next = tabs.at({ ArrowLeft: index - 1, ArrowRight: (index + 1) % tabs.length }[key] ?? index);
-      select(next);
-      next.focus();
-    };
-  });
-  if (tabs.length) select(tabs.find((tab) => location.hash === `#/${task(tab)}`) ?? tabs[0]);
-  else trouble.textContent = "No model is loaded. Add a bundle to the service's folder, then reload this page.";
-}
-
-async function open(keyGiven) {
+// Safe to call at any time: a panel asks again only if its model has changed, or it lacked the key.
+async function load() {
+  loading?.abort();
+  clearTimeout(retry);
+  const { signal } = (loading = new AbortController());
   try {
-    const { models } = await request("/models");
+    const { models } = await request("/models", null, signal);
+    const [limits, { paths }] = await Promise.all(["/limits", "/openapi.json"].map((path) => request(path, null, signal)));
+    const unlocked = !keyForm.hidden;
     keyForm.hidden = true;
+    for (const tab of tabs) {
+      const own = models.filter((model) => model.task === taskOf(tab));
+      tab.hidden = !own.length;
+      panels[taskOf(tab)].offer(own, { limits, paths }, unlocked);
+    }
+    select();
+    if (!models.length) throw new Error("No model is loaded yet. Add a bundle to the service's folder.");
     trouble.textContent = "";
-    show(models);
   } catch (error) {
-    keyForm.hidden = error.code !== "unauthorized";
-    trouble.textContent = keyGiven || keyForm.hidden ? error.message : "";
-    keyForm.querySelector("input").focus();
+    if (signal.aborted || error.code === "unauthorized") return;
+    if (offered().length && keyForm.hidden) return; // a panel says so, when it next asks
+    trouble.textContent = error.message;
+    retry = setTimeout(load, RETRY);
   }
 }
 
+on.silence = (silent) => {
+  silence.textContent = silent ? "The service is not answering, not even a health check. This page is still waiting." : "";
+};
+on.unauthorized = () => {
+  trouble.textContent = hasKey() ? "The service refused this API key." : "";
+  keyForm.hidden = false;
+  keyInput.focus();
+  keyInput.select();
+};
 keyForm.onsubmit = (event) => {
   event.preventDefault();
-  setKey(keyForm.querySelector("input").value);
-  open(true);
+  trouble.textContent = "";
+  setKey(keyInput.value);
+  load();
 };
-open(false);
+for (const tab of tabs) {
+  tab.onclick = () => select(tab);
+  tab.onkeydown = ({ key }) => {
+    const [all, move] = [offered(), { ArrowLeft: -1, ArrowRight: 1 }[key]];
+    if (!move) return;
+    const next = all.at((all.indexOf(tab) + move) % all.length);
+    select(next);
+    next.focus();
+  };
+}
+addEventListener("hashchange", () => select());
+addEventListener("focus", () => keyForm.hidden && load()); // a model may have been trained meanwhile
+for (const kind of ["dragover", "drop"]) {
+  // The browser would leave the page to show a file that misses its panel.
+  addEventListener(kind, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+}
+load();

@@ -38,9 +38,8 @@ class InFile(Result):
     samples: int
     sample_rate: float | None = omitted()
     file: str | None = omitted()  # on the command line
-    preview: list[list[float]] | None = omitted()  # these three are for a plot, where one was asked for
-    channel_names: list[str] | None = omitted()
-    units: list[str] | None = omitted()
+    preview: list[list[float]] | None = omitted()  # these two are for a plot, where one was asked for
+    channel_names: list[str] | None = omitted()  # with their units
 
 
 class SignalClassification(InFile, Classification):

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, PositiveFloat
 
 from undula.core.options import Options
-from undula.core.results import Answer, Matrix, Result, Vector, omitted
+from undula.core.results import Answer, Matrix, Result, TimeAxis, Vector, omitted
 from undula.tasks.forecast.live.detectors import DEFAULT
 
 HORIZON = 50
@@ -50,11 +50,23 @@ class Forecast(Answer):
     alarms: list[Alarm]
 
 
+class Log(Result):
+    """A whole file, for a plot. Of a very long one, the newest rows."""
+
+    names: list[str] = Field(description="Of the variables and then the inputs, with their units")
+    columns: list[Vector]
+    starts: list[int] = Field(description="The rows that start an unbroken stretch")
+    first: int = Field(description="How many earlier rows are left out")
+    time: TimeAxis | None
+    times: Vector | None
+
+
 class Readings(Answer):
     observations: Matrix
     inputs: Matrix | None = omitted()
     planned_inputs: Matrix | None = omitted()
     read: str = Field(description="What was read, and which rows these are")
+    log: Log | None = omitted()
 
 
 class Ready(Answer):
