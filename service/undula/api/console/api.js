@@ -94,7 +94,9 @@ export class Session {
   }
 
   close() {
-    this.#socket.close();
+    // Firefox takes a socket that is closed while it connects for a failure, and delays the next.
+    if (this.#socket.readyState === WebSocket.CONNECTING) this.#socket.onopen = () => this.#socket.close();
+    else this.#socket.close();
     this.#settle(null);
   }
 

@@ -116,7 +116,7 @@ export class Classify extends Panel {
     const [{ samples, preview }] = results;
     const axis = axisOf(results[0], time);
     const step = (axis.step * samples) / preview[0].length;
-    const values = Float64Array.from(preview[0], (_, at) => axis.start + at * step);
+    const values = new Float64Array(preview[0].length).map((_, at) => axis.start + at * step);
     const rows = results.flatMap((result, index) =>
       result.preview.map((values, channel) => ({
         name: nameOf(result, channel),

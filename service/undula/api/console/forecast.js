@@ -126,6 +126,7 @@ export class Forecast extends Panel {
       else this.snippets({ note: "Pause to see the request for the forecast on screen." });
       while (this.#paused) await pause(TICK, signal);
     }
+    this.#plots.clear();
     this.#show(run, run.scene(Infinity, horizon, plan));
     this.#showRequest(run, options, plan);
   }

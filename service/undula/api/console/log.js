@@ -87,7 +87,7 @@ export class Run {
     this.last = reply;
   }
 
-  // The newest `count` rows and the next `horizon` steps, to be plotted.
+  // The newest `count` rows and the next `horizon` steps, to be plotted. A view of all rows has no estimates.
   scene(count, horizon, plan) {
     const [{ axis, variables, names }, { alarms, marks, last }] = [this.#log, this];
     const past = (column) => column.slice(-count);
@@ -100,11 +100,11 @@ export class Run {
         const planned = { name: "planned", values: ahead(plan, index - variables.length), colour: "ahead", short: true };
         return { name: `Input: ${name}`, series: [{ values: own, colour: "trace" }, planned] };
       }
-      const estimate = this.#estimates && { name: "estimate", values: past(this.#estimates[index]).concat(unknown), colour: "accent", bridged: true };
+      const estimate = count < Infinity && { name: "estimate", values: past(this.#estimates[index]).concat(unknown), colour: "accent", bridged: true };
       const series = [
         { name: "lower", values: ahead(last.lower, index), colour: "ahead", width: 0, short: true },
         { name: "upper", values: ahead(last.upper, index), colour: "ahead", width: 0, short: true },
-        { values: own, colour: "trace" },
+        { values: own, colour: estimate ? "faint" : "trace" },
         ...(estimate ? [estimate] : []),
         { name: "forecast", values: ahead(last.forecast, index), colour: "ahead", width: 2, short: true },
       ];

@@ -53,12 +53,13 @@ export function line({ colour: name, width = 1.5, bridged = false, short = false
     return lone.length ? lone.filter((_, at) => at % every === 0) : null;
   };
   const points = { size: 4, space: 10, fill: stroke, filter, ...(width && !bridged ? {} : { show: false }) };
-  // A browser strokes a dense line many times faster when it is one device pixel wide.
+  // A dense line is stroked many times faster when it is one device pixel wide, and on whole pixels.
   const paths = (chart, index, first, last) => {
-    if (!short) chart.series[index].width = last - first > 3 * chart.width ? 1 / uPlot.pxRatio : width;
+    const dense = !short && last - first > 3 * chart.width;
+    Object.assign(chart.series[index], dense ? { width: 1 / uPlot.pxRatio, pxAlign: 1, pxRound: Math.round } : { width, pxAlign: 0, pxRound: Number });
     return LINEAR(chart, index, first, last);
   };
-  return { stroke, width, spanGaps: bridged, pxAlign: 0, points, paths };
+  return { stroke, width, spanGaps: bridged, points, paths };
 }
 
 export function shade(chart, { stretches = [], strip, marks = [] }) {

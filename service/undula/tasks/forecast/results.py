@@ -1,8 +1,8 @@
 """What a forecaster and its sessions are asked, and what they answer."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PlainSerializer, PositiveFloat
 
 from undula.core.options import Options
 from undula.core.results import Answer, Matrix, Result, TimeAxis, Vector, omitted
@@ -50,15 +50,19 @@ class Forecast(Answer):
     alarms: list[Alarm]
 
 
+# Written through a Python function, at whose call other threads get a turn.
+_Column = Annotated[Vector, PlainSerializer(lambda values: values.tolist())]
+
+
 class Log(Result):
     """A whole file, for a plot. Of a very long one, the newest rows."""
 
     names: list[str] = Field(description="Of the variables and then the inputs, with their units")
-    columns: list[Vector]
+    columns: list[_Column]
     starts: list[int] = Field(description="The rows that start an unbroken stretch")
     first: int = Field(description="How many earlier rows are left out")
     time: TimeAxis | None
-    times: Vector | None
+    times: _Column | None
 
 
 class Readings(Answer):
