@@ -7,7 +7,6 @@ It trains the bundle on the bearings' loads 0 to 2 if it is not there. The senso
 
 import asyncio
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,9 +20,10 @@ from harness import processes, table
 from websockets.asyncio.client import connect
 
 import undula
-from helpers import UNDULA, Server
+from helpers import Server
 
 RATE, SECONDS = 12_000, 8
+WITH_PEAK = "from undula.cli import main; main(); print(open('/proc/self/status').read())"
 FAULTS = ("ball", "inner", "outer")
 
 
@@ -77,12 +77,10 @@ def long_file(bundle, samples, minutes):
             for _ in range(minutes * 60 * RATE // len(samples)):
                 file.write(samples)
         started = time.perf_counter()
-        with subprocess.Popen(
-            [*UNDULA, "classify", path, "--model", bundle], stdout=subprocess.DEVNULL
-        ) as command:
-            _, status, usage = os.wait4(command.pid, 0)
-        assert status == 0
-        return minutes, f"{time.perf_counter() - started:.1f}", round(usage.ru_maxrss / 1000)
+        command = [sys.executable, "-c", WITH_PEAK, "classify", path, "--model", bundle]
+        status = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        kilobytes = int(status.partition("VmHWM:")[2].split()[0])
+        return minutes, f"{time.perf_counter() - started:.1f}", round(kilobytes * 1024 / 1e6)
 
 
 if __name__ == "__main__":

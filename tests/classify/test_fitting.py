@@ -115,6 +115,17 @@ def test_a_stray_label_in_a_log_is_left_out_and_does_not_shrink_the_window(choos
     assert "never last 16 samples: 0" in capsys.readouterr().out
 
 
+def test_a_new_tone_in_one_band_is_novel_though_the_spectrum_as_a_whole_is_not(choose):
+    rng = np.random.default_rng(8)
+    trial = choose([Signal("", rng.normal(size=(1, 60_000)), label="healthy")])
+    network, _ = trial.fitter.fit(np.arange(len(trial.examples)), "votes")
+    healthy = torch.from_numpy(rng.normal(size=(8, 1, 2048))).float()
+    whining = healthy + 0.65 * torch.sin(0.2 * torch.arange(2048))
+    assert network(healthy)[1].max() < 1 < network(whining)[1].min()
+    network.stem.novelty.limits[-1] = torch.inf
+    assert network(whining)[1].max() < 1
+
+
 def test_the_phase_between_channels_counts_where_nothing_else_tells_the_classes_apart(choose):
     rng, angle = np.random.default_rng(6), np.arange(4000) / 7
     turns = {way: np.sin([angle, angle + way]) + rng.normal(0, 0.1, (2, 4000)) for way in (-2, 2)}

@@ -1,4 +1,4 @@
-"""How unlike training a signal is: its distance to the nearest exemplar, in each of three views."""
+"""How unlike training a signal is: its distance to the nearest exemplar, in each of several views."""
 
 import math
 from typing import Any
@@ -20,6 +20,7 @@ OUTLINE_SHARE, DOUBT = 1 / 3, 0.7
 LEAST_RATE = 0.06
 LEAST_SLOPE = 0.05
 LEAST_SPECTRUM = 0.3  # nepers, or 2.6 dB, over the bands of any one channel
+LEAST_EXCESS = 0.7  # nepers, or 6 dB, in any one band; a change of load added up to 0.65 on real bearings
 # How much louder or softer than training a signal may be. Windows watch a machine, whose zones of vibration severity
 # are about 2.5 times apart. Whole recordings come through other gains and distances.
 WINDOW_GAIN, WHOLE_GAIN = 2.5, 10.0
@@ -50,8 +51,28 @@ class Nearest(nn.Module):
         return apart.masked_fill(units[:, None] == units[:count], math.inf).amin(1)
 
 
+class Mask(nn.Module):
+    """The square of how far a spectrum rises above all of training's. A mean over the bands would dilute a new tone."""
+
+    highest: Tensor
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.register_buffer("highest", torch.zeros(bands))
+
+    def forward(self, spectrum: Tensor) -> Tensor:
+        return (spectrum - self.highest).amax(1).relu().square()
+
+    def learn(self, spectrum: Tensor, units: Tensor) -> Tensor:
+        """Returns each row's excess over the mask of the other units."""
+        self.highest, row = spectrum.max(0)
+        own = units[:, None] == units[row]
+        second = spectrum.masked_fill(own, -math.inf).amax(0)
+        return (spectrum - torch.where(own, second, self.highest)).amax(1).relu().square()
+
+
 class Novelty(nn.Module):
-    """The largest of three distances, each over its limit: in pattern, in spectrum and in level."""
+    """The largest of four distances, each over its limit: in pattern, spectrum and level, and above the mask."""
 
     limits: Tensor  # squared, as the distances are
     outline_share: Tensor
@@ -65,15 +86,17 @@ class Novelty(nn.Module):
             self.bands,
             2 * self.channels,
         )
-        self.nearest = nn.ModuleList(Nearest(exemplars, size) for size in sizes)
+        self.nearest = nn.ModuleList([*(Nearest(exemplars, size) for size in sizes), Mask(self.bands)])
         self.least_rate, self.least_slope = LEAST_RATE**2 * sizes[0], LEAST_SLOPE**2 * sizes[1]
-        self.register_buffer("limits", torch.ones(3))
+        self.register_buffer("limits", torch.ones(4))
         self.register_buffer("outline_share", torch.zeros(1))
 
     def _views(self, features: Features) -> list[tuple[Any, Tensor]]:
         slope = features.outline[:, 1:] - features.outline[:, :-1]
         spectrum, level = features.spectrum[:, : self.bands], features.level[:, : 2 * self.channels]
-        return list(zip(self.nearest, (features.rate[:, ::EVERY], slope, spectrum, level), strict=True))
+        return list(
+            zip(self.nearest, (features.rate[:, ::EVERY], slope, spectrum, level, spectrum), strict=True)
+        )
 
     def _pattern(self, rate: Tensor, slope: Tensor) -> Tensor:
         """A geometric mean, so that neither distance's scale matters, and neither can be zero."""
@@ -81,10 +104,10 @@ class Novelty(nn.Module):
         return rate * (slope / rate) ** self.outline_share
 
     def _joined(self, distances: list[Tensor], votes: Tensor) -> Tensor:
-        """[batch, 3]. A signal for which no class has a whole vote is the stranger for it."""
-        rate, slope, spectrum, level = distances
+        """[batch, 4]. A signal for which no class has a whole vote is the stranger for it."""
+        rate, slope, *others = distances
         doubt = 1 + DOUBT * (1 - votes.amax(1)).clamp(0, 1)
-        return torch.stack([self._pattern(rate, slope) * doubt * doubt, spectrum, level], dim=1)
+        return torch.stack([self._pattern(rate, slope) * doubt * doubt, *others], dim=1)
 
     def forward(self, features: Features, votes: Tensor) -> Tensor:
         """`votes` are the ridge regression's: 1 for the class of a typical example."""
@@ -102,10 +125,11 @@ class Novelty(nn.Module):
             float(self._pattern(torch.tensor(self.least_rate), torch.tensor(self.least_slope))),
             LEAST_SPECTRUM**2 * self.bands / self.channels,
             math.log(WINDOW_GAIN if windowed else WHOLE_GAIN) ** 2,
+            LEAST_EXCESS**2 if windowed else math.inf,
         )
         # Events differ more among themselves than the windows of a steady machine do, and get more room.
-        slacks = (1, 1, 1) if windowed else (MARGIN, 1 if self.length >= STEADY else 2, 1)
-        self.limits = torch.tensor([max(_limit(apart[:, at], slacks[at]), least[at]) for at in range(3)])
+        slacks = (1, 1, 1, 1) if windowed else (MARGIN, 1 if self.length >= STEADY else 2, 1, 1)
+        self.limits = torch.tensor([max(_limit(apart[:, at], slacks[at]), least[at]) for at in range(4)])
 
 
 def _limit(squared: Tensor, slack: float) -> float:
