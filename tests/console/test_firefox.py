@@ -107,5 +107,5 @@ def test_a_file_a_text_and_a_log(tab, site, tmp_path):
     tab.upload("forecast", tmp_path / "oven.csv", oven_csv(rows))
     tab.wait_for("#forecast .stretch", "2024-03-01 06:30")
     tab.click("#forecast [name=play]")
-    tab.wait_for("#forecast[data-state=playing] .headline", "Alarm on wall")
+    tab.wait_for("#forecast[data-state=playing] .verdict", "In alarmwall")
     assert not tab.faults

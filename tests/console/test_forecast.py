@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from pages import oven, oven_csv, table
+from undula.api import previews
+from undula.readers import ReadOptions, Uploaded, read_recordings
 
 
 @pytest.fixture
@@ -69,11 +71,23 @@ def test_no_row_vanishes_before_a_gap_or_past_a_requests_limit(frames, panel, si
     expect(forecaster.find(".stretch").first).to_contain_text("2024-03-01 12:20 to 12:39")
 
 
+def test_a_log_past_the_limit_keeps_its_newest_rows_and_counts_the_rest(monkeypatch):
+    monkeypatch.setattr(previews, "MOST_POINTS", 50)
+    steps = np.arange(60)
+    text = table(["time (ms)", "a", "b"], steps + 5000 * (steps // 20), steps, -steps)
+    log = previews.whole_log(read_recordings([Uploaded("a.csv", text.encode())], ReadOptions()))
+    assert (log.first, log.starts, log.time.start, log.time.name) == (35, [0, 5], 5035, "time (ms)")
+    assert log.columns[0].tolist() == list(range(35, 60))
+
+
 def test_inputs_that_end_the_file_are_the_plan(frames, panel):
     forecaster, rows = panel("forecast", "oven"), oven(np.random.default_rng(1), 130)
     rows[100:] = np.nan, np.nan, 2.75
     forecaster.upload(oven_csv(rows))
     expect(forecaster["Horizon"]).to_have_value("30")
+    expect(forecaster.find(".verdict")).to_contain_text(
+        "all 100 rows. The file ends with 30 more rows of planned"
+    )
     forecaster.settle()["Horizon"].fill("40")
     forecaster.settle()
     assert sent(frames, "planned_inputs").tolist() == [[2.75]] * 40

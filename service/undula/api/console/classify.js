@@ -1,6 +1,6 @@
 import { request } from "./api.js";
 import { button, element, fill, stretchList, styled } from "./dom.js";
-import { counted, isDate, percent, rough } from "./numbers.js";
+import { counted, isDate, number, percent } from "./numbers.js";
 import { Panel } from "./panel.js";
 import { Plots } from "./plots.js";
 import { DRAWN, SHAPES, drawOn, sampled } from "./shapes.js";
@@ -183,10 +183,10 @@ function axisOf({ sample_rate }, time) {
   return { name: sample_rate ? "Time (s)" : "Sample", kind: "number", start: 0, step: 1 / (sample_rate ?? 1) };
 }
 
-// The limit stands in the middle.
+// The limit stands in the middle. The figure is rounded down, so that it reaches the limit only when the novelty does.
 function gauge(novelty, limit, name = "Novelty") {
   const bar = styled(element(novelty < limit ? "div.gauge" : "div.gauge.bad"), { share: percent(Math.min(novelty / limit / 2, 1)) });
-  const figures = element("p.pair", element("span", name), element("b", rough(novelty)));
+  const figures = element("p.pair", element("span", name), element("b", number(Math.floor((100 * novelty) / limit) * (limit / 100), limit / 100)));
   return element("div.novelty", figures, bar, element("p.note", `No label at ${limit} or more`));
 }
 

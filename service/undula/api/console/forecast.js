@@ -159,17 +159,15 @@ export class Forecast extends Panel {
   }
 
   #show(run, scene) {
-    const [{ last, alarms, rows, marks, ignored }, { first, starts, length }] = [run, this.#log];
+    const { last, alarms, rows, marks, ignored } = run;
     this.#run = run;
     this.#plots.update(scene);
     this.field("play").ariaDisabled = false;
-    const headline = last.alarm.length ? `Alarm on ${last.alarm.join(", ")}` : alarms.length ? counted(alarms.length, "past alarm") : "No alarm";
-    const which = first ? `the last ${counted(length, "row")} of ${(first + length).toLocaleString("en")}` : `all ${counted(length, "row")}`;
-    const stretches = starts.length > 1 ? `, in ${starts.length.toLocaleString("en")} stretches that each start afresh` : "";
-    const used = this.upload.file ? `Uses ${which}${stretches}.` : "The model's own example.";
+    const headline = last.alarm.length ? "In alarm" : alarms.length ? counted(alarms.length, "past alarm") : "No alarm";
     this.find(".verdict").replaceChildren(
       element(alarms.length ? "output.headline.bad" : "output.headline", headline),
-      element("p.note", used),
+      element("p.bad", last.alarm.join(", ")),
+      element("p.note", this.upload.file ? this.#log.account(this.upload.options.every) : "The model's own example."),
       element("p.reason", last.reason ? `No forecast: ${last.reason}` : ""),
       facts({
         "Rows followed": rows.toLocaleString("en"),

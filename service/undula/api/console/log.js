@@ -1,6 +1,6 @@
 // The rows that a forecaster is given, and what a session has made of them so far.
 
-import { isDate } from "./numbers.js";
+import { counted, isDate } from "./numbers.js";
 
 // A model's example or an uploaded log. Its columns are the variables, and then the inputs.
 export class Log {
@@ -15,6 +15,17 @@ export class Log {
   static ofExample(model) {
     const rows = model.example.map((row, at) => [...row, ...(model.example_inputs?.[at] ?? [])]);
     return new Log(model, { names: [...model.variables, ...model.inputs], columns: rows[0].map((_, column) => rows.map((row) => row[column])) });
+  }
+
+  // Which of a file's rows these are.
+  account(every) {
+    const { first, length, starts, planned } = this;
+    return [
+      first ? `Uses the last ${counted(length, "row")} of ${(first + length).toLocaleString("en")}` : `Uses all ${counted(length, "row")}`,
+      every > 1 ? ` that are left by keeping one in ${every}` : "",
+      starts.length > 1 ? `, in ${starts.length.toLocaleString("en")} stretches that each start afresh.` : ".",
+      planned.length ? ` The file ends with ${counted(planned.length, "more row")} of planned inputs.` : "",
+    ].join("");
   }
 
   // The row after the last of the unbroken stretch that holds `row`.

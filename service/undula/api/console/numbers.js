@@ -1,6 +1,6 @@
 // Numbers and dates as text, and the ticks of an axis, at any scale.
 
-const DAY = 86400;
+export const DAY = 86400;
 const order = (value) => Math.floor(Math.log10(Math.abs(value)) + 1e-9);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
@@ -26,7 +26,7 @@ export function moment(seconds, step, kind) {
   const whole = Math.floor(micro / 1e6);
   const [day, time] = new Date(whole * 1000).toISOString().split("T");
   const fraction = step < 1 ? "." + String(micro - whole * 1e6).padStart(6, "0").slice(0, -order(step)) : "";
-  const clock = time.slice(0, step % 60 === 0 && whole % 60 === 0 ? 5 : 8) + fraction;
+  const clock = time.slice(0, step % 60 === 0 && whole % 60 === 0 && kind !== "time of day" ? 5 : 8) + fraction;
   if (kind === "time of day") return [clock];
   return step >= DAY && whole % DAY === 0 ? [day] : [day, clock];
 }

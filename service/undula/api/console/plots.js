@@ -98,7 +98,7 @@ export class Plots {
     const { series, band, range, stretches, strip } = row();
     return {
       legend: { show: false },
-      padding: [stretches && !strip ? HEADROOM : 6, 34, 0, 0],
+      padding: [stretches && !strip ? HEADROOM : 6, 12, 0, 0],
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
       scales: {
         x: { time: isDate(x.kind), range: (chart, low, high) => (high > low ? [low, high] : this.extent) },

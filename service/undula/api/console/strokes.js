@@ -1,6 +1,6 @@
 // How a plot looks: its axes, lines and shaded stretches. Colours are looked up at each drawing, so they follow the theme.
 
-import { isDate, moment, ticks } from "./numbers.js";
+import { DAY, isDate, moment, ticks } from "./numbers.js";
 
 const FONT = "12px system-ui, sans-serif";
 const LETTER = 7.5; // pixels, for a digit of that font
@@ -12,12 +12,18 @@ const LINEAR = uPlot.paths.linear();
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
 export function axes({ kind, name }, { named, strip }) {
-  const along = isDate(kind) ? dateAxis(kind) : numberAxis((chart, letters) => (chart.width - 76) / (LETTER * letters + 36));
+  const along = isDate(kind) ? dateAxis(kind) : numberAxis((chart, letters) => (chart.width - 60) / (LETTER * letters + 16 + chart.width / 40));
   const label = named ? { label: name, labelFont: FONT, labelSize: 18 } : {};
   const under = strip ? STRIP : 0;
-  const width = (chart, labels) => Math.max(56, 12 + LETTER * Math.max(0, ...(labels ?? []).map((text) => text.length)));
+  const width = (chart, labels) => Math.max(chart.width < 400 ? 40 : 56, 12 + LETTER * Math.max(0, ...(labels ?? []).map((text) => text.length)));
+  // A label that the plot's edge would cut short would read as another value.
+  const values = (chart, splits, ...more) => {
+    const room = (split) => chart.bbox.width / uPlot.pxRatio - chart.valToPos(split, "x") + 12;
+    const half = (text) => (LETTER * Math.max(...text.split("\n").map((line) => line.length))) / 2;
+    return along.values(chart, splits, ...more).map((text, at) => (half(text) > room(splits[at]) ? null : text));
+  };
   return [
-    { ...along, ...label, size: (isDate(kind) ? 38 : 24) + under, gap: 6 + under },
+    { ...along, ...label, values, size: (isDate(kind) ? 38 : 24) + under, gap: 6 + under },
     { ...numberAxis((chart) => Math.min((chart.height - 40 - under) / 24, 8)), size: width },
   ];
 }
@@ -37,9 +43,11 @@ function numberAxis(room) {
 function dateAxis(kind) {
   const values = (chart, splits, index, space, step) => {
     const parts = splits.map((split) => moment(split, step, kind));
-    return parts.map(([day, time], at) => (!time ? day : day === parts[at - 1]?.[0] ? time : `${time}\n${day}`));
+    const letters = step >= 365 * DAY ? 4 : step >= 28 * DAY ? 7 : 10; // a year, a month or a day
+    return parts.map(([day, time], at) => (!time ? day.slice(0, kind === "time of day" ? undefined : letters) : day === parts[at - 1]?.[0] ? time : `${time}\n${day}`));
   };
-  return { ...axis(), space: 90, lineGap: 1.2, values };
+  const space = (chart, index, low, high) => (high - low > 700 * DAY ? 56 : high - low > 10 ? 80 : 100);
+  return { ...axis(), space, lineGap: 1.2, values };
 }
 
 export function line({ colour: name, width = 1.5, bridged = false, short = false }) {
