@@ -1,6 +1,6 @@
-"""Gives the shipped language model its normalising, percentiles and flags. Its weights stay as they are.
+"""Ships a bundle's graph as `english`, with normalising, percentiles and flags, and no checkpoint.
 
-python benchmarks/calibrate_english.py data/english/test.txt        corpus.py makes that file
+python benchmarks/calibrate_english.py BUNDLE data/english/test.txt        corpus.py makes that file
 """
 
 import sys
@@ -17,7 +17,7 @@ from undula_training.language.evaluate import evaluate
 from undula_training.language.tokenizer import normalizer
 
 if __name__ == "__main__":
-    stored, texts = Bundle.read(SHIPPED / "english"), read_texts([Path(sys.argv[1])])
+    stored, texts = Bundle.read(Path(sys.argv[1])), read_texts([Path(sys.argv[2])])
     tokenizer = Tokenizer.from_buffer(stored.file(TOKENIZER))
     tokenizer.normalizer = normalizer(lines=False)
     files = stored.files | {TOKENIZER: tokenizer.to_str().encode()}

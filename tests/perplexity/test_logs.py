@@ -6,6 +6,7 @@ import pytest
 
 import undula
 from helpers import undula as command
+from undula_training.language.tokenizer import normalizer
 
 
 def log(year, count):
@@ -62,3 +63,21 @@ def test_a_lines_end_is_its_last_token_however_it_is_written(model):
 def test_the_command_scores_such_a_models_input_by_line(bundle):
     done = command("perplexity", "--model", bundle, input="\n".join([*log(2034, 2), "kernel panic"]))
     assert [line.split("\t")[-1] for line in done.stdout.splitlines()] == ["-", "-", "surprising"]
+
+
+@pytest.mark.parametrize(
+    ("line", "template"),
+    [
+        (
+            '10.0.0.1 - - [10/Oct/2000:13:55:36 -0700] "GET /v2/a HTTP/1.1" 404 2326',
+            '0 - - [0 0] "GET /0/a HTTP/0" 404 0',
+        ),
+        (
+            "2031-01-04T10:00:00.5+01:00 \x1b[31mERROR\x1b[0m  job deadbeef took 200 ms",
+            "0 ERROR job 0 took 0 ms",
+        ),
+        ('{"status": 503, "pod": "web-abcde-x7"}', '{"status": 503, "pod": "0"}'),
+    ],
+)
+def test_what_a_line_is_read_as(line, template):
+    assert normalizer(lines=True).normalize_str(line) == template

@@ -18,6 +18,7 @@ _STATUS = r'(?<=status[=: ]|status: |status":|status": |HTTP/\d\.\d" )[1-5]\d\d\
 _CALENDAR = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fri|Sat|Sun|AM|PM"
 # Times, counts and ids are new in every line of a log, and say nothing of its kind. An HTTP status does.
 _VARIABLES = {
+    r"\e\[[\d;]*m": "",  # a terminal's colours, whose digits would take the next word with them
     rf"(?<![\w-])(?!{_STATUS})[\w-]*\d[\w-]*|\b(?:{_CALENDAR}|[a-f]{{8,}})\b": "0",
     r"\b0(?:[:./,+]0)+\b": "0",
 }
@@ -28,7 +29,7 @@ def normalizer(lines: bool) -> normalizers.Normalizer:
         return [normalizers.Replace(Regex(pattern), text) for pattern, text in table.items()]
 
     blanks = {r"\s{2,}|[^\S ]": " "}
-    steps = [*replacing(_SPELLINGS), normalizers.NFKC(), *replacing(blanks | (_VARIABLES if lines else {}))]
+    steps = [*replacing(_SPELLINGS), normalizers.NFKC(), *replacing((_VARIABLES if lines else {}) | blanks)]
     return normalizers.Sequence([*steps, normalizers.Strip()])
 
 
