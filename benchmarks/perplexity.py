@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import uvloop
 from harness import Server, load, loading, megabytes, peer, table
 
@@ -100,13 +101,14 @@ def filtering(bundle, text):
             (path := Path(folder, "corpus.jsonl")).write_text(records * copies)
             command, started = [*UNDULA, "perplexity", path, "--keep", "--model", bundle], time.perf_counter()
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            with subprocess.Popen(
-                command, env=os.environ | {"UNDULA_THREADS": str(threads)}, **quiet
-            ) as process:
-                _, status, usage = os.wait4(process.pid, 0)
-            assert status == 0
+            process = psutil.Popen(command, env=os.environ | {"UNDULA_THREADS": str(threads)}, **quiet)
+            peak = 0
+            while process.poll() is None:
+                peak = max(peak, process.memory_info().rss)
+                time.sleep(0.05)
+            assert process.returncode == 0
             size, seconds = len(text.encode()) * copies, time.perf_counter() - started
-        yield f"{size / 1e6:.1f} MB", threads, f"{size / seconds / 1e3:.0f}", usage.ru_maxrss * 1024 // 10**6
+        yield f"{size / 1e6:.1f} MB", threads, f"{size / seconds / 1e3:.0f}", peak // 10**6
 
 
 def lengths(server, text):

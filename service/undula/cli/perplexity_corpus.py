@@ -7,7 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import takewhile
 from pathlib import Path
+from threading import Event
 
 from undula.cli.perplexity_output import Filter, Outcome, Scores
 from undula.core.bundle import GRAPH, SHIPPED, Bundle, find
@@ -37,7 +39,7 @@ def score_files(arguments: argparse.Namespace) -> None:
         )
     asked = Asked(arguments.per_token, as_prompt(arguments.prompt), arguments.raw)
     lines = bool(arguments.lines or model.details.lines)
-    progress = Progress()
+    progress, stopped = Progress(), Event()
 
     def records() -> Iterator[prose.Record]:
         for path in files:
@@ -48,9 +50,10 @@ def score_files(arguments: argparse.Namespace) -> None:
                 progress.broken.append(error)
 
     def work(batch: list[prose.Record]) -> list[Outcome]:
-        return model.score_all([_text(record) for record in batch], asked)
+        return model.score_all([_text(record, stopped) for record in batch], asked)
 
     with ExitStack() as stack:
+        stack.callback(stopped.set)
         output = (
             Filter(arguments, model.name, stack)
             if arguments.keep
@@ -96,10 +99,13 @@ def _load(name: str | None, many: bool) -> tuple[Scorer, int]:
     return load(Scorer, bundle, settings, settings), 1
 
 
-def _text(record: prose.Record) -> Text | UndulaError:
+def _text(record: prose.Record, stopped: Event) -> Text | UndulaError:
     if isinstance(record.text, UndulaError):
         return record.text
-    return Text(record.name, [record.text] if isinstance(record.text, str) else record.text)
+    if isinstance(record.text, str):
+        return Text(record.name, [record.text])
+    # An interrupted command waits for its threads, which must not go on to the end of a large file.
+    return Text(record.name, takewhile(lambda _: not stopped.is_set(), record.text))
 
 
 def _share(record: prose.Record) -> float:

@@ -55,7 +55,19 @@ def in_order(
     threads: int,
 ) -> Iterator[Iterator[tuple[Item, Outcome]]]:
     """Each batch's items with their outcomes. `share` is how much of a batch an item takes."""
-    reader, pool = _Reader(items, share), ThreadPoolExecutor(threads)
+    reader = _Reader(items, share)
+    if threads > 1:
+        yield from _pooled(reader, work, threads)
+    while batch := reader.take(wait=True):  # on the caller's thread, where an interrupt reaches it
+        yield zip(batch, work(batch), strict=True)
+    if reader.error:
+        raise reader.error
+
+
+def _pooled(
+    reader: _Reader[Item], work: Callable[[list[Item]], Sequence[Outcome]], threads: int
+) -> Iterator[Iterator[tuple[Item, Outcome]]]:
+    pool = ThreadPoolExecutor(threads)
     running: deque[tuple[list[Item], Future[Sequence[Outcome]]]] = deque()
     try:
         while True:
@@ -64,10 +76,8 @@ def in_order(
                     break
                 running.append((batch, pool.submit(copy_context().run, work, batch)))
             if not running:
-                break
+                return
             batch, outcomes = running.popleft()
             yield zip(batch, outcomes.result(), strict=True)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    if reader.error:
-        raise reader.error
