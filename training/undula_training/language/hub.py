@@ -22,6 +22,7 @@ from undula_training.language.corpus import SHORTEST, corpus
 from undula_training.language.model import pick, scoring_graph
 from undula_training.run import claimed
 
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 try:
     import transformers
 except ModuleNotFoundError:
