@@ -20,7 +20,7 @@ OUTLINE_SHARE, DOUBT = 1 / 3, 0.7
 LEAST_RATE = 0.06
 LEAST_SLOPE = 0.05
 LEAST_SPECTRUM = 0.3  # nepers, or 2.6 dB, over the bands of any one channel
-LEAST_EXCESS = 0.7  # nepers, or 6 dB, in any one band; a change of load added up to 0.65 on real bearings
+LEAST_EXCESS = 0.7  # nepers, or 6 dB, in any one band; on real bearings a change of load seldom adds as much
 # How much louder or softer than training a signal may be. Windows watch a machine, whose zones of vibration severity
 # are about 2.5 times apart. Whole recordings come through other gains and distances.
 WINDOW_GAIN, WHOLE_GAIN = 2.5, 10.0
