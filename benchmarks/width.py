@@ -57,7 +57,7 @@ def infer(server, model, name, values, datatype):
 
 def classify(server, client, file, count, length):
     waves = np.array(
-        [signals.shape(rng, label, length) for label in rng.choice(signals.PERIODIC, count)]
+        [signals.shape(rng, label, length) for label in rng.choice(list(signals.PERIODIC), count)]
     ).round(5)
     np.savetxt(file, waves.T, "%g", ",", header=",".join(f"CH{at}" for at in range(count)), comments="")
     return floor("waveforms", lambda model: model.classify_many(waves)), {

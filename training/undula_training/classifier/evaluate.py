@@ -88,15 +88,9 @@ def fresh_shapes(labels: list[str], count: int = 2000) -> list[Signal]:
     """Built-in shapes from a seed that no training run uses: as published for the paper's five, else varied."""
     from undula_training.classifier import shapes
 
-    if labels not in (list(shapes.PAPER), list(shapes.SHAPES)):
+    if (drawn := shapes.fresh(labels, count)) is None:
         raise Invalid("this model was trained on recordings; give labelled DATA after the bundle")
-    draw = shapes.draw_paper if labels == list(shapes.PAPER) else shapes.draw_varied
-    rng, signals = np.random.default_rng([2**32, 1, 1]), list[Signal]()
-    while len(signals) < count:
-        wave, index = draw(rng)
-        if index < len(labels):
-            signals.append(Signal(f"shape {len(signals)}", wave[None], label=labels[index]))
-    return signals
+    return [Signal(f"shape {index}", wave[None], label=label) for index, (wave, label) in enumerate(drawn)]
 
 
 def report(scores: dict[str, Any]) -> str:

@@ -36,6 +36,7 @@ class Config:
     # If given, one more logit means "none of these": for each class, how much of that takes its label away.
     none_limits: tuple[float, ...] = ()
     # If given, there is that logit too, and a label needs all the others together to be less likely than this.
+    # "None" counts twice, because training cannot show every kind of foreign signal.
     doubt_limit: float = 0.0
 
 
@@ -137,7 +138,8 @@ class ThreeEnzyme(nn.Module):
         tokens, novelty = self.stem(x)
         logits = self.logits(tokens, statistics(x))
         if self.config.doubt_limit:
-            doubt = 1 - logits.softmax(-1)[:, :-1].amax(-1)
+            everything = logits.softmax(-1)
+            doubt = 1 - everything[:, :-1].amax(-1) + everything[:, -1]
             return logits[:, :-1].softmax(-1), doubt / self.config.doubt_limit
         if self.config.none_limits:
             probabilities = logits[:, :-1].softmax(-1)

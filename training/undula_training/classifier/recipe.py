@@ -11,6 +11,7 @@ from pytorch_optimizer import SOAP
 from torch import Tensor
 from torch.nn import functional as F
 
+from undula.tasks.classify import views
 from undula.tasks.classify.blocks import Details
 from undula.tasks.classify.preparation import Preparation
 from undula_training.checkpoint import Checkpoint
@@ -24,7 +25,7 @@ from undula_training.stage import Stage, warm_then_decay
 class Preset:
     config: Config
     details: Details
-    draw: Callable[[np.random.Generator], tuple[shapes.Wave, int]]
+    draw: Callable[[np.random.Generator], tuple[shapes.Wave, list[int]]]  # a group of one length
     optimizer: Callable[..., torch.optim.Optimizer]
     rates: tuple[float, float, float]
     schedule: Callable[[float], float]
@@ -33,30 +34,42 @@ class Preset:
     passes: int  # over them
     epochs: int
     validation: int
+    mixed: int = 1  # epochs whose samples share each batch: one that returns too soon is learned by heart
     minutes: float = math.inf
     goal: float = -math.inf
     clip: float = 1.0
 
 
-# A square of a few periods differs little from uneven switching, so a doubt must be greater to count against it.
-NONE_LIMITS = tuple(0.7 if label == "square" else 0.1 for label in shapes.SHAPES)
+# A wrong label costs more than a missing one, so a label needs 60% against other labels, and 80% against "none".
+DOUBT_LIMIT = 0.4
 PRESETS = {
     "default": Preset(
-        Config(len(shapes.SHAPES), width=48, heads=2, layers=1, hidden=96, patch=32, none_limits=NONE_LIMITS),
+        Config(
+            len(shapes.SHAPES),
+            width=32,
+            heads=1,
+            layers=2,
+            hidden=64,
+            length=views.LENGTH,
+            patch=views.TOKEN,
+            stem_hidden=192,
+            doubt_limit=DOUBT_LIMIT,
+        ),
         Details(
             labels=list(shapes.SHAPES),
-            preparation=Preparation(amplitude="robust", lengths="resample", length=512, clip=3.0),
-            rows=32,
+            preparation=Preparation(amplitude="robust", lengths="views", length=views.LENGTH),
+            rows=64,
         ),
         shapes.draw_varied,
         functools.partial(SOAP, weight_decay=0.02, precondition_frequency=20),
         rates=(5e-3, 7e-3, 1e-2),
         schedule=warm_then_decay,
-        batch=256,
-        fresh=32_768,
-        passes=5,
-        epochs=30,
+        batch=512,
+        fresh=49_152,
+        passes=8,
+        epochs=28,
         validation=16_384,
+        mixed=8,
     ),
     "paper": Preset(
         # The paper gives no feed-forward width. This one makes its 1.2 million parameters.
@@ -84,13 +97,13 @@ PRESETS = {
 def train(run: Run, preset: Preset) -> Checkpoint:
     network = ThreeEnzyme(preset.config).to(run.device)
 
-    @functools.lru_cache(1)
+    @functools.lru_cache(preset.mixed)
     def draw(epoch: int, count: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng([run.seed, epoch])
-        drawn = (preset.draw(rng) for _ in range(count))
-        pairs = [(preset.details.preparation.apply(x[None, None]), y) for x, y in drawn]
-        waves, labels = zip(*pairs, strict=True)
-        return torch.from_numpy(np.concatenate(waves)).to(run.device), torch.tensor(labels, device=run.device)
+        drawn = (preset.draw(rng) for _ in range(count // shapes.GROUP))
+        pairs = [(preset.details.preparation.apply(x[:, None]), y) for x, y in drawn]
+        waves, labels = (torch.from_numpy(np.concatenate(part)) for part in zip(*pairs, strict=True))
+        return waves.to(run.device), labels.to(run.device)
 
     # A few at a time, which keeps a large network's activations in the cache.
     at_once = preset.details.rows**2 if run.device.type == "cpu" else 512
@@ -103,9 +116,11 @@ def train(run: Run, preset: Preset) -> Checkpoint:
     batches = preset.fresh // preset.batch
 
     def loss(rng: np.random.Generator, step: int) -> Iterator[Tensor]:
-        x, y = draw(1 + step // (batches * preset.passes), preset.fresh)
-        rows = slice(step % batches * preset.batch, (step % batches + 1) * preset.batch)
-        for part, labels in zip(x[rows].split(at_once), y[rows].split(at_once), strict=True):
+        first, share = 1 + step // (batches * preset.passes), preset.batch // preset.mixed
+        start = step * share % preset.fresh
+        pool = zip(*(draw(epoch, preset.fresh) for epoch in range(first, first + preset.mixed)), strict=True)
+        x, y = (torch.cat([drawn[start : start + share] for drawn in column]) for column in pool)
+        for part, labels in zip(x.split(at_once), y.split(at_once), strict=True):
             yield F.cross_entropy(logits(part), labels, reduction="sum") / preset.batch
 
     waves, labels = draw(0, preset.validation)
