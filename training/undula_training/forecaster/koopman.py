@@ -19,6 +19,7 @@ class Config:
     layers: int = 3
     memory: int = 10
     codec: str = "lifted"
+    stride: int = 1  # steps in a leap
 
     @property
     def state(self) -> int:
@@ -121,6 +122,7 @@ class Step(nn.Module):
         self.register_buffer("operator", network.operator().detach().T.contiguous())
         self.register_buffer("projection", network.projection().detach().T.contiguous())
         self.register_buffer("weights", network.position.detach().exp()[:, None])
+        self.leaping = Leap(self, network.config.stride) if network.config.stride > 1 else None
 
     def forward(self, latent: Tensor, memory: Tensor, age: Tensor) -> tuple[Tensor, ...]:
         latent, memory = attend(latent, memory, self.projection, self.weights.index_select(0, age))
@@ -132,6 +134,76 @@ class Step(nn.Module):
     def encode(self, state: Tensor) -> Tensor:
         latent: Tensor = self.codec.encode(state)
         return latent
+
+    def leap(self, latent: Tensor, memory: Tensor, age: Tensor) -> tuple[Tensor, ...]:
+        assert self.leaping is not None
+        outputs: tuple[Tensor, ...] = self.leaping(latent, memory, age)
+        return outputs
+
+
+class Leap(nn.Module):
+    """Several steps between two looks at the drift, in as many operations as one. For a lifted codec.
+
+    Linear steps need no loop: they are one product with the powers of K. The memory is read for all of them at once,
+    from the latents that they would have without it, which is right to first order in what it adds.
+    """
+
+    weights: Tensor
+    to_readings: Tensor
+    to_latent: Tensor
+
+    def __init__(self, step: Step, stride: int) -> None:
+        super().__init__()
+        self.codec, self.size, size, remembered = (
+            step.codec,
+            len(step.operator),
+            len(step.operator),
+            len(step.weights),
+        )
+        powers = [
+            torch.linalg.matrix_power(step.operator.double(), power).float() for power in range(stride + 1)
+        ]
+        query, key, value = step.projection.split(size, 1)
+        # The memory holds exp(k) and exp(k) · v, which are exp([k, k]) · [1, v]. The newest latent comes first.
+        self.query = _fixed(
+            torch.cat([power @ query for power in powers[:-1]], 1), torch.zeros(stride * size)
+        )
+        self.keys, self.values = (
+            _fixed(torch.cat([power @ weights for power in powers[-2::-1]], 1), bias.repeat(stride))
+            for weights, bias in [
+                (torch.cat([key, key], 1), torch.zeros(2 * size)),
+                (torch.cat([0 * value, value], 1), torch.cat([torch.ones(size), torch.zeros(size)])),
+            ]
+        )
+        weights = torch.zeros(remembered, stride, remembered + stride - 1)
+        for at in range(stride):
+            ages = (torch.arange(remembered) + at).clamp(max=remembered - 1)
+            weights[:, at, stride - 1 - at :][:, :remembered] = step.weights[ages, 0]
+        self.register_buffer("weights", weights)
+        # From [z, AFT 1, AFT 2...] to the latent after each step.
+        reaching = [
+            torch.cat([powers[end], *(powers[max(end - at, 0)] * (at < end) for at in range(stride))])
+            for end in range(1, stride + 1)
+        ]
+        self.register_buffer("to_readings", torch.cat([each[:, : step.variables] for each in reaching], 1))
+        self.register_buffer("to_latent", reaching[-1])
+
+    def forward(self, latent: Tensor, memory: Tensor, age: Tensor) -> tuple[Tensor, ...]:
+        entries = self.keys(latent).clamp(-20, 20).exp() * self.values(latent)
+        window = torch.cat([entries.reshape(-1, self.weights.shape[1], 2 * self.size), memory], 1)
+        total, weighted = (self.weights.index_select(0, age) @ window).split(self.size, -1)
+        recalled = self.query(latent).sigmoid() * (weighted / total).reshape(-1, self.query.out_features)
+        both = torch.cat([latent, recalled], 1)
+        latent = both @ self.to_latent
+        projected = self.codec.encode(self.codec.decode(latent))
+        drift = (projected - latent).norm(dim=-1)
+        return both @ self.to_readings, latent, projected, drift, window[:, : len(self.weights) - 1]
+
+
+def _fixed(weights: Tensor, bias: Tensor) -> nn.Linear:
+    layer = nn.Linear(*weights.shape)
+    layer.load_state_dict({"weight": weights.T, "bias": bias})
+    return layer.requires_grad_(False)
 
 
 class Encoder(Step):
@@ -157,4 +229,5 @@ def graph(checkpoint: Checkpoint) -> Graph:
     encoder = Graph(Encoder(network), {"state": batch}, ["latent"], states)
     inputs = {"latent": batch, "memory": batch, "age": batch}
     outputs = ["reading", "next_latent", "projected", "drift", "next_memory"]
-    return Graph(step, inputs, outputs, examples, methods={"encode": encoder})
+    leap = {"leap": Graph(step.leaping, inputs, outputs, examples)} if step.leaping else {}
+    return Graph(step, inputs, outputs, examples, methods={"encode": encoder} | leap)

@@ -30,7 +30,7 @@ SHORT = (
 BLOCKS = 15  # of a longer log. Every fifth is held out, as each part may show the system in another state
 BATCH = 128
 GAIN = 0.05  # what a learned part must gain, in the units of `loss`
-HOPE = 0.3  # how far behind the linear model a brief trial may be, for a whole training to follow
+HOPE = 0.7  # how far behind the linear model a brief trial may be, for a whole training to follow
 FLOOR = 0.03  # whitening magnifies no direction of the state by more than 1 / FLOOR
 
 
@@ -96,7 +96,9 @@ class Learner:
             lags: self._fit(f"trial of {lags} lags", self._new(lags), trial, linear, 1) for lags in counts
         }
         self.gains["lifting"] = _gain(linear, best := min(trials.values()))
-        if best > linear + HOPE:
+        # Where the log is mostly noise, a trial is as good as the linear model because it has learned nothing.
+        untrained = self._score(predictors(self._new(min(trials, key=trials.__getitem__))))
+        if best > min(linear + HOPE, untrained - GAIN):
             return None
 
         network = self._new(min(lags for lags, score in trials.items() if score <= best + GAIN))
@@ -106,7 +108,7 @@ class Learner:
         remembering.load_state_dict(copy.deepcopy(network.state_dict()), strict=False)
         best = self._fit("longer runs", network, second, linear)
         self.gains["lifting"] = _gain(linear, best)
-        if not given and remembering.config.span <= self._rows and best < linear + HOPE:
+        if not given and remembering.config.span <= self._rows and best < linear + HOPE / 2:
             score = self._fit("longer runs, with memory", remembering, second, linear)
             self.gains["memory"] = _gain(best, score)
             if score < best - GAIN:

@@ -12,7 +12,6 @@ from torch import Tensor
 from undula.core.errors import Invalid, option
 from undula.tasks.forecast.details import Floats
 from undula_training.checkpoint import Checkpoint
-from undula_training.export import to_bundle
 from undula_training.forecaster.data import Material, Windows, room
 from undula_training.forecaster.koopman import Config, Koopman
 from undula_training.forecaster.triggers import calibrate
@@ -169,5 +168,4 @@ def train(run: Run, material: Material, preset: Preset, delays: int = 1) -> Chec
         update={"delays": delays, "latent": config.latent, "memory": config.memory}
     )
     checkpoint = Checkpoint("forecast", asdict(config), learner.network.cpu().state_dict(), {})
-    checkpoint.details = calibrate(to_bundle(checkpoint, "uncalibrated"), details, material).plain()
-    return checkpoint
+    return calibrate(checkpoint, details, material)

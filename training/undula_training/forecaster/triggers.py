@@ -1,10 +1,10 @@
 """Sets a Koopman network's triggers and filter on held-out data, through the code that will serve it."""
 
-import itertools
+from dataclasses import replace
 
 import numpy as np
 
-from undula.core.bundle import GRAPH, Bundle
+from undula.core.bundle import GRAPH
 from undula.core.devices import Device
 from undula.core.runtime import Runtime
 from undula.tasks.forecast.details import Calibration, Details, Floats
@@ -12,22 +12,27 @@ from undula.tasks.forecast.engine import Engine, Job
 from undula.tasks.forecast.graphs import ENCODER, Graphs
 from undula.tasks.forecast.live.detectors import DEFAULT, DETECTORS
 from undula.tasks.forecast.session import Layout
+from undula_training.checkpoint import Checkpoint
+from undula_training.export import to_bundle
 from undula_training.forecaster.calibration import LEAST_ERROR, LEAST_TOLERANCE, by_horizon
 from undula_training.forecaster.data import Material, Windows, room
 
-LONGEST_GAP = 8
-EARLY = 200  # steps; a run drifts most before it settles
+LONGEST_GAP = 6
+STRIDES = 3, 2
 BY_LEVEL = ("cusum", "ewma", "threshold")  # the others do not heed the drift's size
-MOST_FIRING = 0.46  # of the steps: under half, with a margin for other starts
+NEARLY = 1.05  # of the least error
+AS_GOOD = 1.5  # of an error; a few runs beside a separatrix move it by as much from one setting to the next
 
 
 class Bench:
     """Free runs from held-out states."""
 
-    def __init__(self, bundle: Bundle, details: Details) -> None:
+    def __init__(self, checkpoint: Checkpoint, details: Details, stride: int) -> None:
         blank = [1.0] * len(details.variables)
-        self.details = details.model_copy(update={"model_error": blank, "tolerance": blank})
-        self._bundle, self._step = bundle, Runtime(bundle.file(GRAPH))
+        self.details = details.model_copy(update={"model_error": blank, "tolerance": blank, "stride": stride})
+        self.checkpoint = replace(checkpoint, config=checkpoint.config | {"stride": stride})
+        self._bundle = to_bundle(self.checkpoint, "uncalibrated")
+        self._step = Runtime(self._bundle.file(GRAPH))
 
     def usual_drift(self, windows: Floats) -> float:
         details, states = self.details, self.details.to_network(windows)[:, ::-1].reshape(len(windows), -1)
@@ -51,48 +56,46 @@ class Bench:
         return errors, float(np.mean([dones[at].reencoded for at in ran]))
 
 
-def calibrate(bundle: Bundle, details: Details, material: Material) -> Details:
-    bench, delays, held_out = Bench(bundle, details), details.delays, material.held_out
-    errors = bench.run(Windows(held_out, delays + 1).evenly(20_000), "none", Calibration())[0][:, 0]
+def calibrate(checkpoint: Checkpoint, details: Details, material: Material) -> Checkpoint:
+    """With the longest stride that forecasts held-out runs as well as single steps do."""
+    delays, held_out = details.delays, material.held_out
     runs = (
         np.stack(held_out)
         if details.system
         else Windows(held_out, delays + min(100, room(held_out, delays))).evenly(256)
     )
+    bench, always = Bench(checkpoint, details, 1), Calibration(longest_gap=1)
+    errors = bench.run(Windows(held_out, delays + 1).evenly(20_000), "none", Calibration())[0][:, 0]
     drift = bench.usual_drift(Windows(held_out, delays).evenly(2000))
-    triggers = {
-        name: _best(bench, runs, name, drift, MOST_FIRING if details.system else 1) for name in DETECTORS
-    }
+    stepwise = _error(bench.run(runs, "periodic", always)[0])
+    for stride in STRIDES if checkpoint.config["codec"] == "lifted" else ():
+        leaping = Bench(checkpoint, details, stride)
+        if _error(leaping.run(runs, "periodic", always)[0]) <= AS_GOOD * stepwise:
+            bench = leaping
+            break
+    triggers = {name: _best(bench, runs, name, drift) for name in DETECTORS}
     calibrated = {
         "model_error": np.maximum(np.sqrt(np.square(errors).mean(axis=0)), LEAST_ERROR).tolist(),
         "tolerance": np.maximum(errors.max(axis=0) / 2, LEAST_TOLERANCE).tolist(),
         "triggers": triggers,
         "errors": by_horizon(bench.run(runs, DEFAULT, triggers[DEFAULT])[0]),
     }
-    return details.model_copy(update=calibrated)
+    return replace(bench.checkpoint, details=bench.details.model_copy(update=calibrated).plain())
 
 
-def _best(bench: Bench, runs: Floats, trigger: str, drift: float, most_firing: float) -> Calibration:
-    """The most accurate setting among those that fire seldom enough; or else the one that fires least."""
+def _error(errors: Floats) -> float:
+    return float(np.sqrt(np.square(errors).mean(axis=(1, 2))).mean())
+
+
+def _best(bench: Bench, runs: Floats, trigger: str, drift: float) -> Calibration:
+    """The setting that fires least, among those that are nearly the most accurate."""
     if trigger == "none":
         return Calibration()
     if trigger in BY_LEVEL:
-        candidates = [
-            Calibration(unit=drift * 2 ** (power / 3), longest_gap=LONGEST_GAP) for power in range(-9, 15)
-        ]
+        candidates = [Calibration(unit=drift * 2 ** (power / 2), longest_gap=LONGEST_GAP) for power in range(-8, 10)]
     else:
-        candidates = [Calibration(unit=drift, longest_gap=gap) for gap in (2, 3, 4, LONGEST_GAP)]
-    allowed = max(most_firing, 0.5) if trigger == "periodic" else most_firing  # its rate needs no margin
-    early = runs[:, : bench.details.delays + EARLY]
-    seldom = (
-        calibration
-        for calibration in [Calibration(unit=drift, longest_gap=1), *candidates]
-        if bench.run(early, trigger, calibration)[1] <= allowed
-    )
-
-    def rank(calibration: Calibration) -> tuple[float, float]:
-        errors, firing = bench.run(runs, trigger, calibration)
-        return max(firing - allowed, 0.0), np.sqrt(np.square(errors).mean(axis=(1, 2))).mean()
-
-    finalists = list(seldom if allowed == 1 else itertools.islice(seldom, 6 if trigger in BY_LEVEL else 2))
-    return min(finalists or candidates[-1:], key=rank)
+        gaps = (gap for gap in (1, 2, 3, 4, LONGEST_GAP) if gap % bench.details.stride == 0)
+        candidates = [Calibration(unit=drift, longest_gap=gap) for gap in gaps]
+    trials = (bench.run(runs, trigger, calibration) for calibration in candidates)
+    errors, firings = np.array([(_error(errors), firing) for errors, firing in trials]).T
+    return candidates[int(np.where(errors <= NEARLY * errors.min(), firings, np.inf).argmin())]

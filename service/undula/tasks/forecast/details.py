@@ -77,6 +77,7 @@ class Details(Stored):
     delays: PositiveInt = 1  # a state is this many rows, newest first
     latent: PositiveInt = 1
     memory: PositiveInt = 1
+    stride: PositiveInt = 1  # steps of a free run between two looks at the drift
     model_error: list[PositiveFloat] = []  # the root mean square of one step's error
     tolerance: list[PositiveFloat] = []  # an error in one step that is no sign of a jump
     triggers: dict[str, Calibration] = {}

@@ -4,14 +4,18 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from undula.core.runtime import Tensors
 from undula.tasks.forecast.details import Flags, Floats
-from undula.tasks.forecast.graphs import Graphs
+from undula.tasks.forecast.graphs import CARRIED, Graphs
 from undula.tasks.forecast.live.readings import present, take
 from undula.tasks.forecast.live.records import LARGEST, MARK, NOTE, SUMMARY, Records
 from undula.tasks.forecast.session import Layout, Session
 
 _NO_READINGS = np.empty((1, 0))
+
+Run = tuple[Floats, Flags, int, Session | None]  # the last four fields of `Done`
 
 
 class Job(NamedTuple):
@@ -28,6 +32,7 @@ class Standing(NamedTuple):
 
     step: int
     trigger: int
+    ahead: int
     needed: int
     refusal: int
     drift: float
@@ -38,7 +43,7 @@ class Done(NamedTuple):
     observed: Session  # after the readings
     standing: Standing
     state: Floats
-    residuals: list[float | None]  # of the last reading
+    residuals: list[float]  # of the last reading; NaN where there is none
     events: tuple[Records, Records] | None  # a note and marks for each reading, unless all are blank
     states: Floats
     reencoded: Flags
@@ -57,29 +62,28 @@ class Engine:
         self._size = self._inputs + details.delays * (self._variables + self._inputs)
         self._memory = details.memory - 1, 2 * details.latent
         self._copies = (1 + layout.dtype["track"]["P"].shape[0]) * (2 if layout.plans["learns_noise"] else 1)
-        self._no_run = np.empty((0, self._variables)), np.empty(0, np.bool_), 0, None
+        self._stride, self._whole = details.stride, np.dtype(f"V{layout.dtype.itemsize}")
+        self._no_run: Run = np.empty((0, self._variables)), np.empty(0, np.bool_), 0, None
 
     def run(self, jobs: list[Job]) -> list[Done]:
         sessions = self.layout.stack([job.session for job in jobs])
         starts = [0, *accumulate([len(job.rows) for job in jobs])]
         summaries, notes, marks, shown = self._observe(sessions, jobs, starts)
-        records, standings = self.layout.records(sessions), list(map(Standing._make, summaries.tolist()))
-        if self._latent:
-            self.layout.afresh(records, records["head"]["ahead"] == 0)
-        observed = [Session(session.tobytes()) for session in sessions]
+        observed: list[Session] = np.frombuffer(sessions, self._whole).tolist()
+        standings = list(map(Standing._make, summaries.tolist()))
 
-        groups: dict[tuple[int, int], list[int]] = {}
+        groups: dict[tuple[int, int, int], list[int]] = {}
         for at, (job, standing) in enumerate(zip(jobs, standings, strict=True)):
             if job.steps and not standing.refusal:
-                groups.setdefault((standing.trigger * self._latent, job.steps * job.goes_on), []).append(at)
-        runs: list[tuple[Floats, Flags, int, Session | None]] = [self._no_run] * len(jobs)
-        for (trigger, _), members in groups.items():
+                key = standing.trigger * self._latent, standing.ahead % self._stride, job.steps * job.goes_on
+                groups.setdefault(key, []).append(at)
+        runs = [self._no_run] * len(jobs)
+        for (trigger, skipped, _), members in groups.items():
             chosen = sessions if len(members) == len(jobs) else sessions[members]
             for at, run in zip(
-                members, self._roll(chosen, [jobs[at] for at in members], trigger), strict=True
+                members, self._roll(chosen, [jobs[at] for at in members], trigger, skipped), strict=True
             ):
                 runs[at] = run
-        residuals_of = [[None if value != value else value for value in row] for row in shown[1].tolist()]
         return [
             Done(
                 session,
@@ -90,7 +94,7 @@ class Engine:
                 *run,
             )
             for session, standing, state, residuals, a, b, run in zip(
-                observed, standings, shown[0], residuals_of, starts, starts[1:], runs, strict=False
+                observed, standings, shown[0], shown[1].tolist(), starts, starts[1:], runs, strict=False
             )
         ]
 
@@ -125,36 +129,69 @@ class Engine:
                 moved, expected = outputs["reading"], outputs["expected"]
         return summaries, notes, marks, shown
 
-    def _roll(
-        self, sessions: Floats, jobs: list[Job], trigger: int
-    ) -> list[tuple[Floats, Flags, int, Session | None]]:
+    def _roll(self, sessions: Floats, jobs: list[Job], trigger: int, skipped: int) -> list[Run]:
         """All run as far as the furthest. One that leaves the range may overflow, and no other row sees it."""
-        layout, count, steps = self.layout, len(jobs), max([job.steps for job in jobs])
-        records = layout.records(sessions)
+        layout, count, steps, goes_on = (
+            self.layout,
+            len(jobs),
+            max([job.steps for job in jobs]),
+            jobs[0].goes_on,
+        )
+        records, fired = layout.records(sessions), np.zeros((count, skipped + steps + self._stride), np.bool_)
         track = records["track"]
-        inputs = {"window": track["window"].reshape(count, -1)}
-        if self._latent:
-            ages = np.minimum(track["progress"]["age"] + np.arange(steps)[:, None], self._memory[0])
-            inputs |= {"carried": records["carried"], "memory": track["memory"], "ages": ages}
+        window, planned = track["window"].reshape(count, -1), None
+        if not self._latent:
+            planned = self._planned(track["window"], jobs, steps)
+            rolled = self.graphs.delays.run({"window": window, "planned": planned})["readings"].swapaxes(0, 1)
         else:
-            inputs["planned"] = self._planned(track["window"], jobs, steps)
-        outputs = self.graphs.rollout(trigger).run(inputs)
-        fired = outputs["fired"][..., 0].T if self._latent else np.zeros((count, 0), np.bool_)
-        states, trusted = np.empty((count, steps, self._variables)), np.empty(count, np.int64)
-        present(layout.plans, layout.columns, sessions, outputs["readings"], states, trusted)
-        if jobs[0].goes_on:
-            self._move_on(records, inputs, outputs)
-        return [
-            (
-                run[: job.steps],
-                flags[: job.steps],
-                min(sound, job.steps),
-                sessions[at].tobytes() if job.goes_on else None,
+            outputs = (
+                self._leap_on(records, trigger, skipped + steps)
+                if goes_on
+                else self.graphs.rollout(trigger, False).run(
+                    {
+                        "window": window,
+                        "memory": track["memory"],
+                        "ages": self._ages(track, -(-steps // self._stride)),
+                    }
+                )
             )
-            for at, (job, run, flags, sound) in enumerate(
-                zip(jobs, states, fired, trusted.tolist(), strict=True)
+            leaps = len(outputs["fired"])
+            fired[:, self._stride - 1 : leaps * self._stride : self._stride] = outputs["fired"][..., 0].T
+            rolled = (
+                outputs["readings"]
+                .swapaxes(0, 1)
+                .reshape(count, -1, self._variables)[:, skipped : skipped + steps]
+            )
+        states, trusted = rolled.copy(), np.empty(count, np.int64)
+        present(layout.plans, layout.columns, sessions, states, trusted)
+        advanced = self._move_on(records, rolled, planned) if goes_on else [None] * count
+        return [
+            (run[: job.steps], flags[skipped : skipped + job.steps], min(sound, job.steps), session)
+            for job, run, flags, sound, session in zip(
+                jobs, states, fired, trusted.tolist(), advanced, strict=True
             )
         ]
+
+    def _ages(self, track: Records, leaps: int) -> NDArray[np.int64]:
+        ages: NDArray[np.int64] = track["progress"]["age"] + np.arange(0, leaps * self._stride, self._stride)[:, None]
+        return np.minimum(ages, self._memory[0], out=ages)
+
+    def _leap_on(self, records: Records, trigger: int, steps: int) -> Tensors:
+        """A session carries its latent as it was after its last whole leap. A part of one is run again next time."""
+        track, carried, fresh = records["track"], records["carried"], records["head"]["ahead"] == 0
+        if fresh.any():
+            carried[fresh, :2], carried[fresh, 2:CARRIED] = 0, np.nan
+            windows = track["window"][fresh].reshape(np.count_nonzero(fresh), -1)
+            carried[fresh, CARRIED:] = self.graphs.encoder.run({"window": windows})["latent"]
+        parts = []
+        for leaps, whole in (steps // self._stride, True), (int(steps % self._stride > 0), False):
+            if leaps:
+                inputs = {"carried": carried, "memory": track["memory"], "ages": self._ages(track, leaps)}
+                parts.append(self.graphs.rollout(trigger, True).run(inputs))
+            if leaps and whole:
+                carried[:], track["memory"] = parts[0]["left"], parts[0]["remembered"]
+                track["progress"]["age"] = self._ages(track, leaps + 1)[-1]
+        return {name: np.concatenate([part[name] for part in parts]) for name in ("readings", "fired")}
 
     def _planned(self, windows: Floats, jobs: list[Job], steps: int) -> Floats:
         """[step, session, input], in spreads. What is not given holds its last value."""
@@ -170,20 +207,15 @@ class Engine:
                 planned[: job.steps, at] = np.take_along_axis(given, known, 0)[1:]
         return planned
 
-    def _move_on(self, records: Records, inputs: dict[str, Floats], outputs: dict[str, Floats]) -> None:
-        """All but the covariance, which is `Spread`'s."""
-        track, head, steps = records["track"], records["head"], len(outputs["readings"])
-        rows = np.maximum(outputs["readings"], self.layout.columns["floor"][: self._variables])
-        if self._latent:
-            records["carried"], track["memory"] = outputs["left"], outputs["remembered"]
-            track["progress"]["age"] = np.minimum(track["progress"]["age"] + steps, self._memory[0])
-        else:
-            rows = np.concatenate([rows, inputs["planned"]], axis=2)
-        window = track["window"]
-        window[:] = np.concatenate([rows[::-1].swapaxes(0, 1), window], axis=1)[:, : window.shape[1]]
+    def _move_on(self, records: Records, rolled: Floats, planned: Floats | None) -> list[Session | None]:
+        """All but the covariance, which is for `Uncertainty`."""
+        track, head, steps = records["track"], records["head"], rolled.shape[1]
+        rows, window = np.maximum(rolled, self.layout.columns["floor"][: self._variables]), track["window"]
+        rows = rows if planned is None else np.concatenate([rows, planned.swapaxes(0, 1)], axis=2)
+        window[:] = np.concatenate([rows[:, ::-1], window], axis=1)[:, : window.shape[1]]
         # The rows that stood in for a short history stay as they are from here on.
         track["progress"]["filled"] = np.maximum(track["progress"]["filled"], window.shape[1])
-        records["sensors"]["estimate"], head["rival"] = window[:, 0, : self._variables], 0
-        records["sensors"]["last"] = window[:, 0, : self._variables]
-        head["step"] += steps
-        head["ahead"] += steps
+        records["sensors"]["estimate"] = records["sensors"]["last"] = window[:, 0, : self._variables]
+        head["step"], head["ahead"], head["rival"] = head["step"] + steps, head["ahead"] + steps, 0
+        advanced: list[Session | None] = np.frombuffer(records, self._whole).tolist()
+        return advanced

@@ -74,11 +74,7 @@ class Layout:
             blank["sensors"]["noise"] = (
                 self.columns["least_noise"][:variables] if logged else noise.FIRST_NOISE
             )
-        self._fresh = np.zeros(carried, np.float32)
-        self._fresh[3:CARRIED] = blank["head"]["history"] = blank["sensors"]["raw"] = blank["sensors"][
-            "last"
-        ] = np.nan
-        blank["carried"] = self._fresh
+        blank["head"]["history"] = blank["sensors"]["raw"] = blank["sensors"]["last"] = np.nan
         self._new = []
         for blank["head"]["trigger"] in range(len(detectors.TRIGGERS)):
             self._new.append(Session(blank.tobytes()))
@@ -92,10 +88,6 @@ class Layout:
         records["head"]["step"], records["head"]["rival"], records["track"]["progress"] = step, 0, (0, 0, 0)
         records["sensors"]["last"], records["sensors"]["shift"] = np.nan, 0
         return Session(records.tobytes())
-
-    def afresh(self, records: Records, rows: Any = slice(None)) -> None:
-        """Their next free run starts by encoding the state."""
-        records["carried"][rows] = self._fresh
 
     def stack(self, sessions: Iterable[Session]) -> Floats:
         """As the compiled loops take them: a row of 8-byte words each."""

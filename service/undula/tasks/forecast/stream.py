@@ -1,5 +1,6 @@
 """One session and its messages, in process or behind a socket."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -102,7 +103,7 @@ class Stream:
             ignored=standing.step in events.ignored_at[-1:],
             readings_needed=standing.needed,
             alarm=events.alarm,
-            residuals=taken.residuals,
+            residuals=[None if math.isnan(residual) else residual for residual in taken.residuals],
             reason=outcome.reason,
             alarms=events.alarms if block else None,
             reencoded_at=events.reencoded_at if block else None,

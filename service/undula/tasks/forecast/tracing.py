@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_OPERATORS = {np.maximum: "Max", np.absolute: "Abs", np.sqrt: "Sqrt", np.log: "Log", np.exp: "Exp"}
+_OPERATORS = {np.maximum: "Max", np.absolute: "Abs", np.sqrt: "Sqrt"}
 _numbers = itertools.count()
 
 

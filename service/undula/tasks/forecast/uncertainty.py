@@ -48,8 +48,12 @@ class Uncertainty:
         points["track"]["window"][:, :rows, : self._variables] += shifts.reshape(
             len(shifts), rows, self._variables
         )
-        points["head"]["ahead"] = 1  # they are not judged, as a session's own estimate is
-        layout.afresh(points)
+        # They are to run whatever their parent's standing, from their own states.
+        points["head"]["ahead"] = points["sensors"]["off_scale"] = points["track"]["P"] = 0
+        if not self.details.logged:
+            points["track"]["window"] = points["track"]["window"].clip(
+                layout.columns["low"], layout.columns["high"]
+            )
         return [Session(point.tobytes()) for point in points]
 
     def variances(self, central: Floats, others: list[Floats]) -> Floats:

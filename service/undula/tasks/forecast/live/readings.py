@@ -239,25 +239,23 @@ def _summarise(
         summary.refusal = records.OFF_SCALE
     elif vague and plan.bounded:
         summary.refusal = records.TOO_UNCERTAIN
-    summary.step, summary.trigger = head.step, head.trigger
+    summary.step, summary.trigger, summary.ahead = head.step, head.trigger, head.ahead
     summary.needed = max(plan.needed - track.progress[FILLED], 1) if summary.refusal else 0
 
 
 @entry
-def present(
-    plans: Records, columns: Records, sessions: Floats, rolled: Floats, out: Floats, trusted: Counts
-) -> None:
-    """Free runs, [step, session, variable], to `out`, [session, step, variable] in the user's units.
+def present(plans: Records, columns: Records, sessions: Floats, runs: Floats, trusted: Counts) -> None:
+    """Turns free runs, [session, step, variable], into the user's units.
 
     `trusted` becomes the number of steps before each leaves the model's range.
     """
     plan = plans[0]
     for b in range(len(sessions)):
-        sensors, trusted[b] = _sensors(plan, sessions[b]), len(rolled)
-        for step in range(len(rolled) - 1, -1, -1):
+        sensors, trusted[b] = _sensors(plan, sessions[b]), runs.shape[1]
+        for step in range(runs.shape[1] - 1, -1, -1):
             for i in range(plan.variables):
-                value, column = rolled[step, b, i], columns[i]
-                out[b, step, i] = _in_units(column, sensors[i], value)
+                value, column = runs[b, step, i], columns[i]
+                runs[b, step, i] = _in_units(column, sensors[i], value)
                 if not (column.low <= value <= column.high if plan.bounded else abs(value) < LARGEST):
                     trusted[b] = step
 

@@ -108,6 +108,7 @@ SUMMARY = np.dtype(
     [
         ("step", "i8"),
         ("trigger", "i8"),
+        ("ahead", "i8"),
         ("needed", "i8"),
         ("refusal", "i8"),
         ("drift", "f8"),  # the trigger's statistic at the last reading
