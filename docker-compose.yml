@@ -55,6 +55,8 @@ services:
     configs:
       - source: prometheus
         target: /etc/prometheus/prometheus.yml
+    volumes:
+      - ./docker/alerts.yml:/etc/prometheus/alerts.yml:ro
 
   grafana:
     profiles: [monitoring]
@@ -78,6 +80,7 @@ configs:
   prometheus:
     # Inline, so that it can carry the key.
     content: |
+      rule_files: [/etc/prometheus/alerts.yml]
       scrape_configs:
         - job_name: undula
           scrape_interval: 5s

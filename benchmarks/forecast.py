@@ -1,4 +1,4 @@
-"""Streaming forecasts at horizon 50 beside eager PyTorch: latency, readings a second, and memory."""
+"""Forecast sessions beside jitted JAX and an earlier checkout: latency, readings a second, blocks, and memory."""
 
 import argparse
 import asyncio
@@ -6,18 +6,21 @@ import contextlib
 import json
 import resource
 import statistics
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import uvloop
-from harness import Server, megabytes, peer, processes, table
+from harness import Server, megabytes, processes, table
 from websockets.asyncio.client import connect
 
 from undula_training.forecaster.systems import SYSTEMS
 
-RUNS = SYSTEMS["duffing"].simulate(SYSTEMS["duffing"].starts(64, np.random.default_rng(0)), 4000)
-RUNS += 0.02 * np.random.default_rng(1).standard_normal(RUNS.shape)
+RUNS = SYSTEMS["duffing"].simulate(SYSTEMS["duffing"].starts(64, np.random.default_rng(0)), 9999)
+RUNS = (RUNS + 0.02 * np.random.default_rng(1).standard_normal(RUNS.shape)).round(6)
 MESSAGES = [[json.dumps({"type": "observe", "values": values}) for values in run] for run in RUNS.tolist()]
+BLOCK = 1000
 
 
 @contextlib.asynccontextmanager
@@ -70,24 +73,60 @@ async def memory(server, count):
         return megabytes(server)
 
 
-async def main(seconds):
-    with Server() as ours, peer("forecast_eager.py") as eager:
-        np.testing.assert_allclose(await first_forecast(ours), await first_forecast(eager), atol=1e-3)
+def posted(server, model, rows):
+    """Readings a second in one long request: the median of three."""
+    body, times = json.dumps({"model": model, "observations": rows.tolist(), "horizon": 50}), []
+    for _ in range(3):
+        started = time.perf_counter()
+        assert len(server.http.post("/forecast", content=body).json()["forecast"]) == 50
+        times.append(time.perf_counter() - started)
+    return f"{len(rows) / statistics.median(times):,.0f}"
+
+
+async def in_blocks(server, model, rows):
+    blocks = [json.dumps({"type": "observe", "readings": part.tolist()}) for part in np.split(rows, len(rows) // BLOCK)]
+    async with connect(f"{server.ws_url}/forecast?model={model}&horizon=50", compression=None, proxy=None) as socket:
+        await socket.recv()
+        return f"{BLOCK / statistics.median(await stream(socket, blocks, float('inf'))):,.0f}"
+
+
+async def main(given):
+    with contextlib.ExitStack() as stack:
+        servers = {"Undula": (ours := stack.enter_context(Server()))}
+        if given.before:
+            path = ":".join(str(given.before / part) for part in ("service", "models"))
+            servers["Undula, before"] = stack.enter_context(Server(env={"PYTHONPATH": path}))
+        if given.jax:
+            command = [given.jax, str(Path(__file__).parent / "peers/jax_forecast.py")]
+            servers["JAX"] = stack.enter_context(Server(command=command))
+        for server in servers.values():
+            np.testing.assert_allclose(await first_forecast(server), await first_forecast(ours), atol=1e-3)
         rows = []
         for count in (1, 16, 256):
-            for name, server in (("Undula", ours), ("eager PyTorch", eager)):
-                await measure(server, min(count, 16), 1)
-                rate, median, tail, cpu = await measure(server, count, seconds)
+            # In turns, so that a slow spell of the machine falls on all alike.
+            turns = [[await measure(server, count, given.seconds / 3) for server in servers.values()] for _ in range(3)]
+            for name, (rate, median, tail, cpu) in zip(servers, np.median(turns, axis=0), strict=True):
                 rows.append([count, name, f"{rate:,.0f}", f"{median:.2f}", f"{tail:.2f}", f"{cpu:,.0f}"])
-        table(
-            ["Sessions", "Server", "Readings/s", "Median ms", "99th percentile ms", "CPU µs a reading"], rows
-        )
+        table(["Sessions", "Server", "Readings/s", "Median ms", "99th percentile ms", "CPU µs a reading"], rows)
+
+        rows = [["duffing", "Undula", posted(ours, "duffing", RUNS[0]), await in_blocks(ours, "duffing", RUNS[0])]]
+        if given.before:
+            rows.append(["duffing", "Undula, before", posted(servers["Undula, before"], "duffing", RUNS[0]), ""])
+        if given.own:
+            own = stack.enter_context(Server("--models", given.own.parent))
+            example = np.array(json.loads((given.own / "manifest.json").read_text())["details"]["example"])
+            log, name = np.resize(example, (10_000, example.shape[1])), given.own.name
+            rows.append([name, "Undula", posted(own, name, log), await in_blocks(own, name, log)])
+        table(["Model", "Server", "Readings/s in a POST of 10,000", f"In blocks of {BLOCK:,}"], rows)
         print(f"With 2,000 sessions open the worker holds {await memory(ours, 2000):.0f} MB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=6, help="for each row")
+    parser.add_argument("--jax", nargs="?", const=sys.executable, metavar="PYTHON", help="one that has JAX")
+    parser.add_argument("--before", type=Path, metavar="CHECKOUT", help="of an earlier release")
+    parser.add_argument("--own", type=Path, metavar="BUNDLE", help="an undriven model of a log, to time in blocks")
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
-    uvloop.run(main(parser.parse_args().seconds))
+    uvloop.run(main(parser.parse_args()))

@@ -1,33 +1,30 @@
 """The shipped forecasters from one starting state: error by trigger and beside simpler methods, and long runs."""
 
 import argparse
-import asyncio
 import itertools
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import onnx
 from harness import table
 from onnx import numpy_helper
 
+from undula.core import loading
 from undula.core.bundle import GRAPH, SHIPPED, Bundle
-from undula.serving.settings import Settings
 from undula.tasks.forecast.live.detectors import TRIGGERS
 from undula.tasks.forecast.model import Forecaster
+from undula.tasks.forecast.results import SessionOptions
 from undula_training.forecaster.evaluate import errors_by_steps, fresh_runs, on_runs
 from undula_training.forecaster.systems import SYSTEMS
 
 
 def load(bundle):
-    return Forecaster.load(bundle, Settings(threads=1))
+    return loading.load(Forecaster, bundle)
 
 
 def always(bundle):
-    details = bundle.manifest.details
-    triggers = details["triggers"] | {"periodic": {"longest_gap": 1}}
-    manifest = msgspec.structs.replace(bundle.manifest, details=details | {"triggers": triggers})
-    return Bundle(bundle.name, manifest, bundle.files)
+    triggers = bundle.manifest.details["triggers"] | {"periodic": {"longest_gap": 1}}
+    return bundle.changed(details=bundle.manifest.details | {"stride": 1, "triggers": triggers})
 
 
 def forgetful(bundle):
@@ -37,7 +34,7 @@ def forgetful(bundle):
     weights = numpy_helper.to_array(projection).copy()
     weights[:, 2 * len(weights) :] = 0
     projection.CopyFrom(numpy_helper.from_array(weights, projection.name))
-    return Bundle(bundle.name, bundle.manifest, bundle.files | {GRAPH: graph.SerializeToString()})
+    return always(bundle.changed(bundle.files | {GRAPH: graph.SerializeToString()}))
 
 
 def cubic_map(before, after, starts, steps):
@@ -61,9 +58,9 @@ def cubic_map(before, after, starts, steps):
 def accuracy(name, bundle, paper, seed):
     system, runs = SYSTEMS[name], fresh_runs(name, 600, seed)
     model, without = load(bundle), load(forgetful(bundle))
-    measured = {trigger: on_runs(model, runs, trigger) for trigger in TRIGGERS}
+    measured = {trigger: on_runs(model, runs, trigger) for trigger in ("cusum", "ewma", "periodic", "none")}
     measured["always"] = on_runs(load(always(bundle)), runs, "periodic")
-    measured |= {f"{trigger}, no memory": on_runs(without, runs, trigger) for trigger in TRIGGERS[:2]}
+    measured["always, no memory"] = on_runs(without, runs, "periodic")
     if paper:
         model = load(Bundle.read(paper / name))
         measured |= {f"`paper`, {trigger}": on_runs(model, runs, trigger) for trigger in ("cusum", "none")}
@@ -83,22 +80,28 @@ def accuracy(name, bundle, paper, seed):
         ]
 
 
-async def long_runs(model, starts, trigger):
+def long_runs(model, starts, trigger):
     """Each variable's swing at the end of 10,000 steps, or NaN for a run that left the range."""
+    session, swings = model.layout.new(trigger), []
+    for part in np.array_split(starts, 4):
+        for outcome in model.finish_all([model.follow(session, start[None], 10_000, SessionOptions()) for start in part]):
+            swings.append(np.full(starts.shape[1], np.nan) if outcome.reason else np.ptp(outcome.states[-500:], axis=0))
+    return np.array(swings)
 
-    async def swing(start):
-        outcome = await model.follow(model.layout.new(trigger), start[None], 10_000)
-        return np.full(len(start), np.nan) if outcome.reason else np.ptp(outcome.states[-500:], axis=0)
 
-    parts = [await asyncio.gather(*map(swing, part)) for part in np.array_split(starts, 8)]
-    return np.concatenate(parts)
+def seeds(name, bundle, seed):
+    """A few starts beside a separatrix make most of the mean, so it moves with the seed."""
+    model = load(bundle)
+    errors = [on_runs(model, fresh_runs(name, 600, seed + at))["mse"] for at in range(8)]
+    columns = ([each[steps] for each in errors] for steps in ("200", "1000"))
+    return [name, *(" / ".join(f"{value:.1e}" for value in np.quantile(column, [0, 0.5, 1])) for column in columns)]
 
 
 def stability(name, bundle, seed):
-    model, runs = load(bundle), fresh_runs(name, 2000, seed + 2)
-    for trigger in TRIGGERS[:2]:
-        swings = asyncio.run(long_runs(model, runs[:, 0], trigger)) / np.ptp(runs[:, -500:], axis=1)
-        late = on_runs(model, runs[:600], trigger)["late_error_over_variance"]
+    model, runs = load(bundle), fresh_runs(name, 600, seed + 2)
+    for trigger in TRIGGERS[:1]:
+        swings = long_runs(model, runs[:, 0], trigger) / np.ptp(runs[:, -500:], axis=1)
+        late = on_runs(model, runs, trigger)["late_error_over_variance"]
         yield [
             name,
             trigger,
@@ -131,4 +134,8 @@ if __name__ == "__main__":
             "Stopped oscillating",
         ],
         [row for name, bundle in bundles.items() for row in stability(name, bundle, given.seed)],
+    )
+    table(
+        ["System", "MSE at 200 steps: best / median / worst of 8 seeds", "At 1,000"],
+        [seeds(name, bundle, given.seed) for name, bundle in bundles.items()],
     )

@@ -189,3 +189,16 @@ def test_a_key_goes_in_a_header_or_a_subprotocol():
             with Stream(server, connection=connection) as stream:
                 assert stream.greeting["type"] == "ready"
         assert stream.socket.subprotocol == "bearer.c2VjcmV0"
+
+
+@pytest.mark.parametrize("size", [1e12, 1e3, -1])
+def test_a_token_with_an_impossible_covariance_is_refused(model, size):
+    stream = model.stream()
+    stream.observe([1, 1])
+    (record,) = records = np.frombuffer(
+        bytearray(model.layout.from_token(stream.checkpoint())), model.layout.dtype
+    )
+    record["track"]["P"] = size
+    with pytest.raises(Invalid, match="damaged") as refusal:
+        stream.resume(model.layout.to_token(records.tobytes()))
+    assert refusal.value.code == "bad_token"

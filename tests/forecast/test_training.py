@@ -1,122 +1,195 @@
-import csv
-import io
-import json
-
 import numpy as np
+import pandas as pd
 import pytest
-import torch
 
-from forecast.streams import Stream, alarms, truth
-from helpers import Server, undula
-from undula_training.forecaster import data, recipe
-from undula_training.forecaster.koopman import Config, Koopman, Step
-from undula_training.run import Run, RunOptions
+import undula
+from forecast.logs import MODELS, NOISE, model, plant, shaft, tank, trained, volts
+from undula.core.errors import Invalid
+from undula.readers import Recordings
+from undula_training.export import export
+from undula_training.forecaster.evaluate import evaluate
+from undula_training.forecaster.linear import Regression, Shape
+from undula_training.forecaster.log import Log
+from undula_training.forecaster.record import Record
+from undula_training.forecaster.report import report
 
 
-def volts(times):
-    """One column of a system with two states, far from zero and tiny."""
-    return 5e-6 + 1e-9 * np.sin(2 * np.pi * times / 1.9)
-
-
-def write(path, times, **columns):
-    np.savetxt(
-        path,
-        np.column_stack([times, *columns.values()]),
-        "%.15g",
-        ",",
-        header=",".join(["t", *columns]),
-        comments="",
+def record(*segments, names=("x",), angles=()):
+    return Record.of(
+        Recordings(names, 1.0, [np.reshape(part, (len(part), -1)) for part in segments]), 1, angles
     )
-    return path
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("own")
-    times = np.r_[:800, 813:1600] * 0.05
-    log = write(folder / "log.csv", times, volts=volts(times), setpoint=np.full(len(times), 3.0))
-    done = undula("train", "forecaster", log, "--every", 2, "--minutes", 0.6, "--out", folder / "models/rig")
-    return folder / "models/rig", done.stdout
+def test_a_log_with_a_season_and_holes_is_forecast_to_near_its_noise():
+    scores = evaluate(model("plant"), [plant(1200).to_numpy()], 1)
+    assert scores["failed"] == 0
+    assert all(scores["rmse"][name] < 1.2 * noise for name, noise in NOISE.items())
+    assert evaluate(model("plant"), [plant(600).to_numpy()], 48)["rmse"]["load"] < 1.35 * NOISE["load"]
 
 
-def test_training_chooses_delays_and_reports_beside_the_last_value(trained):
-    bundle, printed = trained
-    manifest = json.loads((bundle / "manifest.json").read_text())
-    details, scores = manifest["details"], manifest["scores"]
-    assert (details["variables"], details["dt"]) == (["volts", "setpoint"], pytest.approx(0.1))
-    assert details["delays"] > 1
-    assert scores["error_over_variance"]["20"] < 1e-3 < 1 < scores["repeating_the_last_value"]["20"]
-    assert "last value" in printed and "no better" not in printed
+def test_the_report_is_of_the_last_part_beside_the_simple_methods():
+    forecaster, printed = trained("plant")
+    scores, (first, total) = forecaster.scores, printed.partition("Scored on rows ")[2].split()[:3:2]
+    assert (first, total) == ("1,354", "1,500,")
+    assert forecaster.details.logged.season % 24 == 0
+    assert scores["error_over_variance"]["20"] < scores["repeating_the_last_season"]["20"]
+    assert scores["error_over_variance"]["20"] < 0.6 * scores["repeating_the_last_value"]["20"]
+    assert "stay as they are: setpoint" in printed and "Lifting: left out" in printed
 
 
-def test_a_file_is_continued_as_csv_with_columns_matched_by_name(trained, tmp_path):
-    times = 200 + np.arange(61) * 0.05
-    file = write(tmp_path / "new.csv", times, setpoint=np.full(61, 3.0), volts=volts(times))
-    command = ["forecast", file, "--model", trained[0], "--horizon", 20]
-    refusal = undula(*command, succeeds=False).stderr
-    assert "is 0.05" in refusal and "has 0.1" in refusal and "--every 2" in refusal
+def test_the_last_part_chooses_nothing():
+    rows = plant(500).to_numpy()[:, 0]
+    one, other = record(rows), record(np.r_[rows[:450], 1e3 * rows[450:]])
+    assert one.details == other.details
+    np.testing.assert_array_equal(one.log().table, other.log().table)
 
-    header, *rows = csv.reader(
-        io.StringIO(undula(*command, "--every", 2, "--plot", tmp_path / "a.png").stdout)
+
+@pytest.mark.parametrize("level", [0, 3, 8])
+def test_a_regression_is_least_squares_on_deviations_from_its_level(level):
+    table = np.random.default_rng(0).normal(size=(200, 3)).cumsum(axis=0)
+    log = Log.of([table], 2, np.zeros(2))
+    (fitted,) = Regression(log, Shape("joint", 3, level), [np.ones(200, bool)]).solve(1e-14)
+    rows = np.arange(max(level, 3), 200)
+    means = np.array([table[row - level : row].mean(axis=0) if level else np.zeros(3) for row in rows])
+    lagged = [table[rows - lag] - means for lag in (1, 2, 3)]
+    features = np.column_stack([table[rows, 2] - means[:, 2], *lagged, np.full(len(rows), not level)])
+    expected = features @ np.linalg.lstsq(features, (table[rows] - means)[:, :2])[0] + means[:, :2]
+    np.testing.assert_allclose(fitted(log.states(rows, max(level, 3))), expected, atol=1e-5)
+
+
+def test_no_target_follows_a_hole_or_a_break():
+    rows = np.arange(300.0)
+    rows[[50, 120]] = np.nan
+    log = Log.of([rows[:200, None], rows[200:, None]], 1, np.zeros(1))
+    assert set(range(300)) - set(log.origins(2)) == {0, 1, 50, 51, 52, 120, 121, 122, 200, 201}
+
+
+def test_a_driven_system_keeps_its_lifting_and_runs_free_on_planned_inputs():
+    forecaster, log = model("tank"), tank(400)
+    assert forecaster.scores["kept"]["lifting"] and forecaster.details.inputs == ["valve"]
+    assert forecaster.scores["error_over_variance"]["50"] < 0.2 * forecaster.scores["the_linear_model"]["50"]
+    answer = forecaster.forecast(log[:50], planned_inputs=log[50:])
+    assert np.sqrt(np.mean((answer.forecast[:, 0] - log["level"][50:]) ** 2)) < 0.08
+    held = forecaster.forecast(log[:50], planned_inputs=np.full(9, log["valve"][49]))
+    assert forecaster.forecast(log["level"][:50], inputs=log["valve"][:50], horizon=9) == held
+
+
+def test_beyond_its_range_a_network_gives_way_to_the_linear_model():
+    log = tank(60)
+    assert np.all(
+        np.diff(model("tank").forecast(log, planned_inputs=np.full(20, 9.0)).forecast[:, 0])[2:] > 0
     )
-    later, forecast, setpoint = np.array(rows, float).T
-    assert header == ["t", "volts", "setpoint"]
-    np.testing.assert_allclose(later, 203 + 0.1 * np.arange(1, 21))
-    assert np.abs(forecast - volts(later)).max() < 5e-11
-    np.testing.assert_allclose(setpoint, 3)
-    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_served_model_says_how_many_readings_it_needs_also_after_a_jump(trained):
-    times = np.r_[:60, 69:110] * 0.1
+@pytest.mark.parametrize("shift", [-400, 50])
+def test_a_linear_model_follows_a_level_that_it_has_not_seen(shift):
+    log = plant(500)
+    usual = model("plant").forecast(log, horizon=24).forecast
+    np.testing.assert_allclose(
+        model("plant").forecast(log + shift, horizon=24).forecast, usual + shift, atol=0.5
+    )
+    log.iloc[300:, 1] += shift
+    answer = model("plant").forecast(log, horizon=24)
+    np.testing.assert_allclose(answer.forecast, usual + np.array([0, shift, 0, 0]), atol=2)
+
+
+def test_a_constant_that_moves_stops_nothing():
+    log = plant(400)
+    usual = model("plant").forecast(log)
+    log.iloc[200:, 3] = 5.001
+    answer = model("plant").forecast(log)
+    np.testing.assert_allclose(answer.forecast, usual.forecast + np.array([0, 0, 0, 0.001]), atol=1e-6)
+    assert answer.alarms == usual.alarms
+
+
+@pytest.mark.parametrize("name", ["plant", "rig"])
+def test_a_session_starts_and_goes_on_with_every_tenth_reading_null(name):
+    times = np.arange(420) * 0.1
+    rows = plant(420).to_numpy() if name == "plant" else np.c_[volts(times), np.full(420, 3.0)]
+    holed = np.where((np.arange(400) % 10 == 2)[:, None], np.nan, rows[:400])
+    answer = model(name).forecast(holed, horizon=20)
+    assert np.abs(answer.forecast - rows[400:])[:, 0].mean() < (0.5 if name == "plant" else 1e-11)
+    assert answer.alarms == []
+
+
+def test_an_angle_is_found_and_followed_across_its_wrap():
+    (forecaster, printed), (log, angle) = trained("shaft"), shaft(300)
+    assert "Angles: angle" in printed
+    with forecaster.stream(horizon=10) as stream:
+        replies = [stream.observe(row) for row in log.to_numpy()[:290]][100:]
+    states, forecasts = (
+        np.array([r.state[0] for r in replies]),
+        np.array([r.forecast[-1, 0] for r in replies]),
+    )
+    assert np.abs((states - angle[100:290] + 180) % 360 - 180).max() < 1.5
+    assert np.abs((forecasts - angle[110:] + 180) % 360 - 180).max() < 5
+    assert 0 <= forecasts.min() < 20 < 340 < forecasts.max() <= 360 and not any(r.alarm for r in replies)
+
+
+@pytest.mark.parametrize(
+    ("values", "turn"),
+    [
+        ((0.3 * np.arange(300) + np.pi) % (2 * np.pi) - np.pi, 2 * np.pi),
+        (np.random.default_rng(0).uniform(0, 360, 300), 0),
+        (np.arange(300) // 30 % 2 * 6.0, 0),
+        (np.arange(300) // 30 % 2 * 230 + np.random.default_rng(0).normal(0, 1, 300), 0),
+        (3 * np.sin(np.arange(300) / 3), 0),
+    ],
+)
+def test_only_what_wraps_is_taken_for_an_angle(values, turn):
+    assert record(values).turn.tolist() == [turn]
+
+
+def test_a_clean_log_learns_its_readings_noise_and_starts_again_after_a_jump():
+    forecaster, times = model("rig"), np.r_[:60, 69:110] * 0.1
+    assert (forecaster.details.dt, forecaster.details.logged.clean) == (pytest.approx(0.1), True)
     times += 0.475 - times[60] % 1.9
-    with Server("--models", trained[0].parent) as server, Stream(server, "rig") as stream:
-        delays = stream.greeting["readings_needed"]
-        replies = stream.feed([[value, 3] for value in volts(times)])
-    assert alarms(replies) == [60]
+    with forecaster.stream(horizon=5) as stream:
+        replies, needed = (
+            [stream.observe([value, 3]) for value in volts(times)],
+            forecaster.details.readings_needed,
+        )
+    assert [reply.step for reply in replies if reply.reencoded] == [60]
     for first in (0, 60):
-        waiting = replies[first : first + delays]
-        assert [reply["readings_needed"] for reply in waiting] == list(range(delays))[::-1]
-        assert [reply["forecast"] is None for reply in waiting] == [True] * (delays - 1) + [False]
-    assert np.abs(np.array(replies[90]["forecast"])[:, 0] - volts(times[91:96])).max() < 5e-11
+        assert [reply.readings_needed for reply in replies[first : first + needed]] == list(range(needed))[
+            ::-1
+        ]
+    assert np.abs(replies[90].forecast[:, 0] - volts(times[91:96])).max() < 5e-11
+
+    times = np.arange(420) * 0.1
+    noisy = volts(times[:400]) + np.random.default_rng(0).normal(0, 3e-11, 400)
+    answer = forecaster.forecast(np.c_[noisy, np.full(400, 3)], horizon=20)
+    assert np.abs(answer.forecast[:, 0] - volts(times[400:])).max() < 5e-11
 
 
-def test_evaluate_scores_a_file_against_the_equations(tmp_path):
-    x, v = truth("duffing", [1.5, 1], 300).T
-    scores = json.loads(
-        undula(
-            "evaluate", "duffing", write(tmp_path / "a.csv", np.arange(300) * 0.05, v=v, x=x), "--json"
-        ).stdout
-    )
-    assert scores["error_over_variance"]["100"] < 1e-5 < 1 < scores["repeating_the_last_value"]["100"]
+def test_a_checkpoint_exports_again_with_the_same_answers(tmp_path):
+    expected = model("rig").forecast(rows := model("rig").details.example).forecast
+    export(MODELS / "rig", tmp_path / "again")
+    np.testing.assert_array_equal(undula.load(tmp_path / "again").forecast(rows).forecast, expected)
 
 
-@pytest.mark.parametrize("codec", ["lifted", "autoencoder"])
-def test_the_served_step_is_the_published_equation(codec):
-    torch.manual_seed(0)
-    network = Koopman(Config(2, latent=8, codec=codec)).requires_grad_(False)
-    for weight in (network.change, network.value.weight, network.position):
-        weight.normal_(0, 0.5)
-    step, history, memory = Step(network), [network.codec.encode(torch.randn(2))], torch.zeros(1, 9, 16)
-    for at in range(14):
-        window = torch.stack(history[::-1][:10])
-        weights = (
-            network.key(window) / 8**0.5 + network.position[len(window) - 1, : len(window), None]
-        ).softmax(0)
-        attention = network.query(window[0]).sigmoid() * (weights * network.value(window) / 8**0.5).sum(0)
-        history.append(network.operator() @ (window[0] + attention))
-        _, latent, _, _, memory = step(window[:1], memory, torch.tensor([min(at, 9)]))
-        torch.testing.assert_close(latent[0], history[-1], atol=1e-4, rtol=1e-4)
-    rolled = network.roll(history[0][None], torch.zeros(1, 14, dtype=torch.bool), remember=True)
-    torch.testing.assert_close(rolled[0], torch.stack(history[1:]), atol=1e-4, rtol=1e-4)
+def test_a_column_that_has_settled_is_scored_by_its_spread_in_training():
+    rows = plant(400).to_numpy()
+    rows[:, 2] = 60 + 1e-6 * np.sin(np.arange(400))
+    assert "no better than a constant" not in report(evaluate(model("plant"), [rows], 10))
 
 
-def test_the_paper_preset_learns(tmp_path):
-    preset = recipe.PRESETS["paper"].within(0.08)
-    learner = recipe.Learner(
-        Run(RunOptions(out=tmp_path)), data.simulated("duffing", 50, 0, size=20_000), preset, 1
-    )
-    states = learner.states(np.stack(learner.material.held_out)[:, :51])
-    before = learner.loss(preset.phases[0], states, None).item()
-    learner.fit(recipe.replace(preset.phases[0], minutes=5))
-    assert learner.loss(preset.phases[0], states, None).item() < 0.8 * before
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [
+        (np.arange(50.0) % 7, {}, "50 rows"),
+        (np.ones((500, 1)), {}, "no column ever changes"),
+        ([np.arange(6.0).reshape(3, 2) % 4] * 100, {}, "stretches of about 3 rows"),
+        (tank(200), {"inputs": "pump"}, "'pump'; expected each once, from among valve, level"),
+        (tank(200), {"inputs": "valve,level"}, "expected one to forecast"),
+        (tank(200), {"inputs": np.zeros((199, 1))}, "199 rows; expected one for each of the 200"),
+        (tank(200), {"angles": ["valve"], "inputs": ["valve"]}, "`angles` has 'valve'"),
+        (tank(200), {"inputs": ["valve"], "preset": "paper"}, "use the default preset"),
+        (tank(200), {"delays": 100}, "expected at most 45"),
+        (pd.DataFrame({"a": np.sin(np.arange(200)), "b": [1.0, 2] + [np.nan] * 198}), {}, "b has 2 values"),
+    ],
+)
+def test_what_cannot_be_learned_is_refused_with_its_cause(data, options, words, tmp_path):
+    with pytest.raises(Invalid, match=words):
+        undula.train_forecaster(data, out=tmp_path / "a", **options)
+    assert not (tmp_path / "a").exists()

@@ -100,18 +100,36 @@ class Lifted(nn.Module):
 
     def forward(self, state: Tensor) -> Tensor:
         """[member, batch, state] to [member, batch, variable]."""
-        newest = state[..., : self.base.shape[1]]
-        if self.config.remember:
-            latents = self.encode(state[..., self.places].flatten(1, 2))
-            query, key, value = (
-                self.projection(latents).unflatten(1, (-1, REMEMBERED)).split(MEMORY_WIDTH, -1)
-            )
+        if not self.config.remember:
+            return self._read(state, self.encode(state[..., : self.base.shape[1]]), None)
+        latents = self.encode(state[..., self.places].flatten(1, 2))
+        return self._read(
+            state, latents[:, ::REMEMBERED], self.projection(latents).unflatten(1, (-1, REMEMBERED))
+        )
+
+    def run(self, state: Tensor, inputs: Tensor) -> Tensor:
+        """A free run, as `forward` would make it, with each latent encoded once. `state` lacks its first inputs."""
+        readings, memory = [], None
+        for driving in inputs.unbind(2):
+            state = torch.cat([driving, state], 2) if self.config.inputs else state
+            latent = self.encode(state[..., : self.base.shape[1]])
+            if memory is not None:
+                memory = torch.cat([self.projection(latent)[:, :, None], memory[:, :, :-1]], 2)
+            elif self.config.remember:
+                memory = self.projection(self.encode(state[..., self.places].flatten(1, 2))).unflatten(
+                    1, (-1, REMEMBERED)
+                )
+            readings.append(self._read(state, latent, memory))
+            state = torch.cat([readings[-1], state[..., : -self.config.width]], 2)
+        return torch.stack(readings, 2)
+
+    def _read(self, state: Tensor, latent: Tensor, memory: Tensor | None) -> Tensor:
+        change: Tensor = self.operator(latent)
+        if memory is not None:
+            query, key, value = memory.split(MEMORY_WIDTH, -1)
             attention = query[:, :, 0].sigmoid() * ((key + self.position[:, None]).softmax(2) * value).sum(2)
-            change = self.operator(latents[:, ::REMEMBERED]) + self.recall(attention)
-        else:
-            change = self.operator(self.encode(newest))
-        reading: Tensor = torch.baddbmm(self.bias, newest, self.base) + change * self.scale
-        return reading
+            change = change + self.recall(attention)
+        return torch.baddbmm(self.bias, state[..., : self.base.shape[1]], self.base) + change * self.scale
 
     def each(self, state: Tensor) -> Tensor:
         """Every member's forecast from the same states."""

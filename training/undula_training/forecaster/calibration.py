@@ -111,12 +111,10 @@ def channels(record: Record, residuals: Floats, gains: Floats, clean: bool) -> l
                 np.where(np.isnan(residual), levels[-1], alarms.smoothed(levels[-1], chart, residual))
             )
         sizes = np.maximum(levels, 0) if chart == len(alarms.DEVIATIONS) - 1 else np.abs(levels)
-        limits.append(
-            np.maximum(
-                alarms.LIMIT * np.maximum(root_mean_square(sizes), deviation),
-                HEADROOM * _quantile(sizes, RARE),
-            )
-        )
+        limit = alarms.LIMIT * np.maximum(root_mean_square(sizes), deviation)
+        # A short log holds few independent values of a slow chart. As for Student's t, fewer mean a wider limit.
+        independent = len(residuals) * alarms.WEIGHTS[chart] / 2
+        limits.append(np.maximum(limit, HEADROOM * _quantile(sizes, RARE)) * (1 + 2 / independent))
     return [
         Channel(
             usual=float(usual[at]),

@@ -30,7 +30,7 @@ SHORT = (
 BLOCKS = 15  # of a longer log. Every fifth is held out, as each part may show the system in another state
 BATCH = 128
 GAIN = 0.05  # what a learned part must gain, in the units of `loss`
-HOPE = 0.7  # how far behind the linear model a brief trial may be, for a whole training to follow
+CLOSE = 0.4  # near enough to go on with: more lags, or a memory, start slower and may end better
 FLOOR = 0.03  # whitening magnifies no direction of the state by more than 1 / FLOOR
 
 
@@ -96,19 +96,22 @@ class Learner:
             lags: self._fit(f"trial of {lags} lags", self._new(lags), trial, linear, 1) for lags in counts
         }
         self.gains["lifting"] = _gain(linear, best := min(trials.values()))
-        # Where the log is mostly noise, a trial is as good as the linear model because it has learned nothing.
-        untrained = self._score(predictors(self._new(min(trials, key=trials.__getitem__))))
-        if best > min(linear + HOPE, untrained - GAIN):
+        # A whole training may gain as much again as the trial did. Where the log is mostly noise, that is nothing.
+        progress = self._score(predictors(self._new(min(trials, key=trials.__getitem__)))) - best
+        if progress < max(GAIN, best - linear):
             return None
 
-        network = self._new(min(lags for lags, score in trials.items() if score <= best + GAIN))
+        if self.numbers <= SHORT:
+            network = self._new(min(lags for lags, score in trials.items() if score <= best + GAIN))
+        else:
+            network = self._new(max(lags for lags, score in trials.items() if score <= best + CLOSE))
         self._fit("lifting", network, first, linear)
         # The memory gets the same start and the same lessons as the network that goes on without it.
         remembering = Lifted(replace(network.config, remember=True)).double()
         remembering.load_state_dict(copy.deepcopy(network.state_dict()), strict=False)
         best = self._fit("longer runs", network, second, linear)
         self.gains["lifting"] = _gain(linear, best)
-        if not given and remembering.config.span <= self._rows and best < linear + HOPE / 2:
+        if not given and remembering.config.span <= self._rows and best < linear + CLOSE:
             score = self._fit("longer runs, with memory", remembering, second, linear)
             self.gains["memory"] = _gain(best, score)
             if score < best - GAIN:
@@ -127,9 +130,9 @@ class Learner:
                 Lesson(64, min(len(self.log) // 3, 300), 2e-2),
             ]
         else:
-            steps = min(self.numbers // 2, 8000)
+            steps = min(self.numbers // 2, 6000)
             lessons = [
-                Lesson(4, min(steps // 4, 800), 1e-2),
+                Lesson(4, min(steps // 4, 600), 1e-2),
                 Lesson(4, steps, 5e-3),
                 Lesson(16, steps // 4, 2e-3),
             ]
@@ -205,12 +208,10 @@ class Learner:
                 torch.from_numpy(values).unflatten(0, (-1, batch))
                 for values in (log.windows(chosen, lags, steps), log.truth(chosen, steps))
             )
-            state, readings = windows[:, :, steps:].flatten(2), []
-            for row in reversed(range(steps)):
-                state = torch.cat([windows[:, :, row, log.variables :], state], 2) if log.inputs else state
-                readings.append(reading := network(state))
-                state = torch.cat([reading, state[..., : -log.width]], 2)
-            errors: Tensor = (torch.stack(readings, 2) - truth.nan_to_num()) * truth.isfinite()
+            readings = network.run(
+                windows[:, :, steps:].flatten(2), windows[:, :, :steps, log.variables :].flip(2)
+            )
+            errors: Tensor = (readings - truth.nan_to_num()) * truth.isfinite()
             # As in validation, each variable and step counts by its own size.
             return (errors.square().mean(1) + (NEGLIGIBLE / 10) ** 2).log().mean() / 2
 
@@ -222,7 +223,6 @@ class Learner:
             steps=lesson.steps,
             schedule=settling,
             validations=validations,
-            seconds=60 * self.minutes / 3 if self.minutes >= 1 else np.inf,
         )
         return float(np.log(self.run.fit(network, stage)) + linear)
 

@@ -34,6 +34,7 @@ UNSHARED = (
 JOINT = 0.03
 FIXED_LEVEL = 0.05  # levels move more over a plant's life than within one log
 TREND = 0.05  # and trends end
+WATCHING = 0.1  # for each doubling of the lags that alarms watch by: the more there are, the more of a fault they hide
 DRIFTING = 0.2  # the share of a variable's variance that lies between the folds, if its level is not steady
 
 
@@ -220,7 +221,9 @@ class Search:
         # An input may be what moves a level.
         drifting = self.drifting & [bool(trial.shape.level) for trial in best]
         costs = [
-            trial.first_loss + _price(trial.shape) + BARRED * (drifting != bool(trial.shape.level))
+            trial.first_loss
+            + WATCHING * np.log2(trial.shape.span)
+            + BARRED * (drifting != bool(trial.shape.level))
             for trial in trials
         ]
         return self._each(trials, np.array(costs)) if trials else best

@@ -92,7 +92,9 @@ def _best(bench: Bench, runs: Floats, trigger: str, drift: float) -> Calibration
     if trigger == "none":
         return Calibration()
     if trigger in BY_LEVEL:
-        candidates = [Calibration(unit=drift * 2 ** (power / 2), longest_gap=LONGEST_GAP) for power in range(-8, 10)]
+        candidates = [
+            Calibration(unit=drift * 2 ** (power / 2), longest_gap=LONGEST_GAP) for power in range(-8, 10)
+        ]
     else:
         gaps = (gap for gap in (1, 2, 3, 4, LONGEST_GAP) if gap % bench.details.stride == 0)
         candidates = [Calibration(unit=drift, longest_gap=gap) for gap in gaps]

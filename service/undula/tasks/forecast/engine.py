@@ -173,7 +173,9 @@ class Engine:
         ]
 
     def _ages(self, track: Records, leaps: int) -> NDArray[np.int64]:
-        ages: NDArray[np.int64] = track["progress"]["age"] + np.arange(0, leaps * self._stride, self._stride)[:, None]
+        ages: NDArray[np.int64] = (
+            track["progress"]["age"] + np.arange(0, leaps * self._stride, self._stride)[:, None]
+        )
         return np.minimum(ages, self._memory[0], out=ages)
 
     def _leap_on(self, records: Records, trigger: int, steps: int) -> Tensors:

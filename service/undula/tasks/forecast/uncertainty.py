@@ -72,8 +72,12 @@ class Uncertainty:
             self.layout.columns[: self._variables],
         )
         assert errors
+        (record,) = np.frombuffer(session, self.layout.dtype)
         if include_noise or self.details.logged:
-            variances = variances + np.frombuffer(session, self.layout.dtype)["sensors"]["noise"]
+            variances = variances + record["sensors"]["noise"]
+        if self.layout.plans["learns_noise"]:
+            # Student's quantile, to first order. Successive differences tell two thirds of what readings would.
+            variances = variances * (1 + (z**2 + 1) / (4 * record["head"]["degrees"] * 2 / 3)) ** 2
         # The errors' own shape, as a stretch of the normal's. Beyond the calibrated shares the stretch stays.
         normal = np.array([normal_quantile(known) for known in errors.shares])
         stretch = [np.interp(z, normal, column / normal) for column in np.transpose(errors.quantiles)]

@@ -18,9 +18,8 @@ LIMIT = 6.0
 MEAN_MAGNITUDE = np.sqrt(2 / np.pi)
 RELEASE = 0.7  # an alarm ends when every chart has been under this share of its limit for a while
 SHORTEST_HOLD, LONGEST_HOLD = 5.0, 64.0  # that while, in readings
-WIND_UP = (
-    1.5  # limits; a chart goes no higher, so it falls back as soon after a gross fault as after a slight one
-)
+# In limits. A chart goes no higher, so it falls back as soon after a gross fault as after a slight one.
+WIND_UP = 1.2
 
 
 def smoothed(level: Any, chart: int, residual: Any) -> Any:
@@ -36,7 +35,9 @@ _smoothed = compiled(smoothed)
 
 
 @compiled
-def watch(column: Record, sensor: Record, residual: float, faulty: bool, sensitivity: float) -> bool:
+def watch(
+    plan: Record, column: Record, sensor: Record, residual: float, faulty: bool, sensitivity: float
+) -> bool:
     """Whether the variable is in alarm. With no residual and no fault to judge by, it stays as it was."""
     if np.isnan(residual) and not faulty:
         return bool(sensor.hold > 0)
@@ -48,9 +49,9 @@ def watch(column: Record, sensor: Record, residual: float, faulty: bool, sensiti
         statistic = max(statistic, (level if chart == STATISTICS - 1 else abs(level)) / limit)
 
     if statistic >= (RELEASE if sensor.hold > 0 else 1):
-        # A fault in a swinging system comes and goes with the swing. The older it is, the longer a lull may be.
+        # A filter that re-encodes hides a fault for a while each time. The older the alarm, the longer it waits.
         sensor.lasted += 1
-        sensor.hold = min(SHORTEST_HOLD + sensor.lasted // 4, LONGEST_HOLD)
+        sensor.hold = min(SHORTEST_HOLD + sensor.lasted // 2 * plan.learns_noise, LONGEST_HOLD)
     else:
         sensor.hold = max(sensor.hold - 1, 1.0 if faulty else 0.0)
         sensor.lasted *= sensor.hold > 0

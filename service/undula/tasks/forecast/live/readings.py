@@ -79,7 +79,7 @@ def take(
                 plan, columns, Q, sessions[b], rows[at - 1], watched, scratch, shown[1, b]
             )
             note.fired = summary.drift >= 1
-            _alarm(columns, head, sensors, shown[1, b], scratch, sensitivities[b], note, marks[at - 1])
+            _alarm(plan, columns, head, sensors, shown[1, b], scratch, sensitivities[b], note, marks[at - 1])
             summary.eventful |= note.fired or note.ignored or note.alarm_start >= 0
         if at < starts[b + 1]:
             _inputs(plan, columns, track, rows[at], scratch[0])
@@ -184,6 +184,7 @@ def _detect(head: Record, score: float) -> float:
 
 @compiled
 def _alarm(
+    plan: Record,
     columns: Records,
     head: Record,
     sensors: Records,
@@ -196,7 +197,7 @@ def _alarm(
     y, faulty, some = scratch[1], scratch[2], False
     for i in range(len(sensors)):
         residual = np.nan if np.isnan(y[i]) else residuals[i]
-        marks[i].alarm = alarms.watch(columns[i], sensors[i], residual, faulty[i] > 0, sensitivity)
+        marks[i].alarm = alarms.watch(plan, columns[i], sensors[i], residual, faulty[i] > 0, sensitivity)
         marks[i].named = marks[i].alarm or sensors[i].named > 0
         some |= marks[i].alarm
     for i in range(len(sensors)):

@@ -1,0 +1,12 @@
+# Prometheus rules. A series appears with its first alarm, when `increase` has nothing to compare it with.
+groups:
+  - name: undula
+    rules:
+      - alert: ForecasterAlarm
+        expr: >-
+          sum by (model, variable) (increase(undula_alarm_readings_total[5m])) > 0
+          or sum by (model, variable) (undula_alarm_readings_total unless undula_alarm_readings_total offset 5m) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.variable }} of {{ $labels.model }} has been in alarm in the last 5 minutes"

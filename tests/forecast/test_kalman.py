@@ -1,0 +1,25 @@
+"""The compiled filter beside the textbook's matrices, on a linear model whose weights are read from its graph."""
+
+import numpy as np
+
+from forecast.logs import model, plant
+
+
+def test_missed_values_are_estimated_as_the_full_kalman_filter_does():
+    forecaster, rows = model("plant"), plant(412).to_numpy(copy=True)
+    details, Q = forecaster.details, forecaster.layout.Q
+    rows[400:][np.random.default_rng(0).random((12, 4)) < 0.4] = np.nan
+    scaled, n = (rows - details.mean) / details.spread, 4 * details.delays
+
+    def f(states):
+        return forecaster.runtime.run({"state": np.atleast_2d(states)})["reading"]
+
+    x, P = scaled[399::-1][: details.delays].ravel(), np.zeros((n, n))
+    F = np.vstack([(f(x + 1e-3 * np.eye(n)) - f(x)).T / 1e-3, np.eye(n - 4, n)])
+    for y in scaled[400:]:
+        x, P = np.r_[f(x)[0], x[:-4]], F @ P @ F.T + np.pad(Q, (0, n - 4))
+        H = np.eye(4, n)[~np.isnan(y)]
+        K = P @ H.T @ np.linalg.inv(H @ P @ H.T)
+        x, P = x + K @ (y[~np.isnan(y)] - H @ x), P - K @ H @ P
+    expected = f(x)[0] * details.spread + details.mean
+    np.testing.assert_allclose(forecaster.forecast(rows, horizon=1).forecast[0], expected, atol=1e-5)
