@@ -84,8 +84,13 @@ def posted(server, model, rows):
 
 
 async def in_blocks(server, model, rows):
-    blocks = [json.dumps({"type": "observe", "readings": part.tolist()}) for part in np.split(rows, len(rows) // BLOCK)]
-    async with connect(f"{server.ws_url}/forecast?model={model}&horizon=50", compression=None, proxy=None) as socket:
+    blocks = [
+        json.dumps({"type": "observe", "readings": part.tolist()})
+        for part in np.split(rows, len(rows) // BLOCK)
+    ]
+    async with connect(
+        f"{server.ws_url}/forecast?model={model}&horizon=50", compression=None, proxy=None
+    ) as socket:
         await socket.recv()
         return f"{BLOCK / statistics.median(await stream(socket, blocks, float('inf'))):,.0f}"
 
@@ -104,14 +109,23 @@ async def main(given):
         rows = []
         for count in (1, 16, 256):
             # In turns, so that a slow spell of the machine falls on all alike.
-            turns = [[await measure(server, count, given.seconds / 3) for server in servers.values()] for _ in range(3)]
+            turns = [
+                [await measure(server, count, given.seconds / 3) for server in servers.values()]
+                for _ in range(3)
+            ]
             for name, (rate, median, tail, cpu) in zip(servers, np.median(turns, axis=0), strict=True):
                 rows.append([count, name, f"{rate:,.0f}", f"{median:.2f}", f"{tail:.2f}", f"{cpu:,.0f}"])
-        table(["Sessions", "Server", "Readings/s", "Median ms", "99th percentile ms", "CPU µs a reading"], rows)
+        table(
+            ["Sessions", "Server", "Readings/s", "Median ms", "99th percentile ms", "CPU µs a reading"], rows
+        )
 
-        rows = [["duffing", "Undula", posted(ours, "duffing", RUNS[0]), await in_blocks(ours, "duffing", RUNS[0])]]
+        rows = [
+            ["duffing", "Undula", posted(ours, "duffing", RUNS[0]), await in_blocks(ours, "duffing", RUNS[0])]
+        ]
         if given.before:
-            rows.append(["duffing", "Undula, before", posted(servers["Undula, before"], "duffing", RUNS[0]), ""])
+            rows.append(
+                ["duffing", "Undula, before", posted(servers["Undula, before"], "duffing", RUNS[0]), ""]
+            )
         if given.own:
             own = stack.enter_context(Server("--models", given.own.parent))
             example = np.array(json.loads((given.own / "manifest.json").read_text())["details"]["example"])
@@ -126,7 +140,9 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=6, help="for each row")
     parser.add_argument("--jax", nargs="?", const=sys.executable, metavar="PYTHON", help="one that has JAX")
     parser.add_argument("--before", type=Path, metavar="CHECKOUT", help="of an earlier release")
-    parser.add_argument("--own", type=Path, metavar="BUNDLE", help="an undriven model of a log, to time in blocks")
+    parser.add_argument(
+        "--own", type=Path, metavar="BUNDLE", help="an undriven model of a log, to time in blocks"
+    )
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
     uvloop.run(main(parser.parse_args()))

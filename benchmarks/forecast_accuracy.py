@@ -84,8 +84,12 @@ def long_runs(model, starts, trigger):
     """Each variable's swing at the end of 10,000 steps, or NaN for a run that left the range."""
     session, swings = model.layout.new(trigger), []
     for part in np.array_split(starts, 4):
-        for outcome in model.finish_all([model.follow(session, start[None], 10_000, SessionOptions()) for start in part]):
-            swings.append(np.full(starts.shape[1], np.nan) if outcome.reason else np.ptp(outcome.states[-500:], axis=0))
+        for outcome in model.finish_all(
+            [model.follow(session, start[None], 10_000, SessionOptions()) for start in part]
+        ):
+            swings.append(
+                np.full(starts.shape[1], np.nan) if outcome.reason else np.ptp(outcome.states[-500:], axis=0)
+            )
     return np.array(swings)
 
 
@@ -94,7 +98,10 @@ def seeds(name, bundle, seed):
     model = load(bundle)
     errors = [on_runs(model, fresh_runs(name, 600, seed + at))["mse"] for at in range(8)]
     columns = ([each[steps] for each in errors] for steps in ("200", "1000"))
-    return [name, *(" / ".join(f"{value:.1e}" for value in np.quantile(column, [0, 0.5, 1])) for column in columns)]
+    return [
+        name,
+        *(" / ".join(f"{value:.1e}" for value in np.quantile(column, [0, 0.5, 1])) for column in columns),
+    ]
 
 
 def stability(name, bundle, seed):

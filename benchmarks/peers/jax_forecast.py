@@ -20,7 +20,9 @@ from pydantic_core import to_json
 BUNDLE = Path(__file__).parents[2] / "models/undula_models/duffing"
 details = json.loads((BUNDLE / "manifest.json").read_text())["details"]
 mean, deviation = (np.array(details[name], np.float32) for name in ("mean", "deviation"))
-weights = {each.name: numpy_helper.to_array(each) for each in onnx.load(BUNDLE / "model.onnx").graph.initializer}
+weights = {
+    each.name: numpy_helper.to_array(each) for each in onnx.load(BUNDLE / "model.onnx").graph.initializer
+}
 positions, trigger = jnp.asarray(weights["weights"][:, 0]), details["triggers"]["cusum"]
 app = FastAPI()
 
@@ -50,7 +52,11 @@ def step(carried, position):
 def roll(values, horizon):
     latent = encode((values - mean) / deviation)
     first = latent, jnp.zeros((len(positions) - 1, 2 * len(latent))), 0.0, 0
-    return jax.lax.scan(step, first, positions[np.minimum(np.arange(horizon), len(positions) - 1)])[1] * deviation + mean
+    return (
+        jax.lax.scan(step, first, positions[np.minimum(np.arange(horizon), len(positions) - 1)])[1]
+        * deviation
+        + mean
+    )
 
 
 @app.get("/healthz")

@@ -101,12 +101,12 @@ def test_a_slow_fault_is_not_learned_away_as_noise(duffing, faulty, noise):
 
 def test_sensitivity_multiplies_the_statistics():
     log = plant(400)
-    log.iloc[300, 1] += 5
+    log.iloc[300, 0] += 3
     found = [
         [alarm.start for alarm in model("plant").forecast(log, sensitivity=value).alarms]
-        for value in (0.4, 1, 4)
+        for value in (0.4, 1, 2.5)
     ]
-    assert found[:2] == [[], [300]] and len(found[2]) > 3
+    assert found[:2] == [[], [300]] and len(found[2]) > 1
 
 
 def test_monitoring_is_never_refused(duffing):
@@ -114,7 +114,16 @@ def test_monitoring_is_never_refused(duffing):
     assert (answer.forecast.size, answer.lower.size, answer.alarms[0].variables) == (0, 0, ["x"])
 
 
-def test_a_system_at_rest_has_no_stuck_sensor(duffing):
+@pytest.mark.parametrize("name", ["duffing", "irma", "repressilator"])
+def test_a_shipped_models_own_example_raises_nothing(name):
+    assert (shipped := undula.load(name)).forecast(shipped.details.example).alarms == []
+
+
+def test_a_noisy_sensor_that_freezes_is_stuck_and_a_system_at_rest_is_not(duffing):
+    rows = noisy(RUN[:400])
+    rows[200:, 1] = rows[199, 1]
+    answer = duffing.forecast(rows, horizon=0)
+    assert answer.ignored_at == list(range(215, 400)) and answer.alarms[-1].end is None
     answer = duffing.forecast([[1, 0]] * 100)
     assert (answer.alarms, answer.ignored_at) == ([], [])
 

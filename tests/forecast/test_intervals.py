@@ -43,7 +43,7 @@ def test_missed_values_widen_it():
 @pytest.mark.parametrize("noise", [0.01, 0.08])
 def test_duffings_holds_the_true_state_or_the_readings_at_the_noise_that_it_learned(noise):
     rng, duffing = np.random.default_rng(0), undula.load("duffing")
-    runs = SYSTEMS["duffing"].simulate(SYSTEMS["duffing"].starts(150, rng), 139)
+    runs = SYSTEMS["duffing"].simulate(SYSTEMS["duffing"].starts(500, rng), 139)
     readings = runs + rng.normal(0, noise, runs.shape)
     for later, include_noise in (runs, False), (readings, True):
         answers = (

@@ -31,10 +31,18 @@ def test_the_report_is_of_the_last_part_beside_the_simple_methods():
     forecaster, printed = trained("plant")
     scores, (first, total) = forecaster.scores, printed.partition("Scored on rows ")[2].split()[:3:2]
     assert (first, total) == ("1,354", "1,500,")
-    assert forecaster.details.logged.season % 24 == 0
+    assert forecaster.details.logged.season == 24
     assert scores["error_over_variance"]["20"] < scores["repeating_the_last_season"]["20"]
     assert scores["error_over_variance"]["20"] < 0.6 * scores["repeating_the_last_value"]["20"]
     assert "stay as they are: setpoint" in printed and "Lifting: left out" in printed
+
+
+def test_a_long_window_is_not_waited_for():
+    forecaster, rows = model("plant"), plant(100).to_numpy()
+    needed = forecaster.details.readings_needed
+    assert needed <= 64 < forecaster.details.delays
+    errors = forecaster.forecast(rows[:needed], horizon=24).forecast - rows[needed : needed + 24]
+    assert np.sqrt(np.mean(errors[:, 0] ** 2)) < 1.6 * NOISE["load"]
 
 
 def test_the_last_part_chooses_nothing():
@@ -113,16 +121,16 @@ def test_a_session_starts_and_goes_on_with_every_tenth_reading_null(name):
 
 
 def test_an_angle_is_found_and_followed_across_its_wrap():
-    (forecaster, printed), (log, angle) = trained("shaft"), shaft(300)
+    (forecaster, printed), (log, angle) = trained("shaft"), shaft(350)
     assert "Angles: angle" in printed
     with forecaster.stream(horizon=10) as stream:
-        replies = [stream.observe(row) for row in log.to_numpy()[:290]][100:]
+        replies = [stream.observe(row) for row in log.to_numpy()[:340]][150:]
     states, forecasts = (
         np.array([r.state[0] for r in replies]),
         np.array([r.forecast[-1, 0] for r in replies]),
     )
-    assert np.abs((states - angle[100:290] + 180) % 360 - 180).max() < 1.5
-    assert np.abs((forecasts - angle[110:] + 180) % 360 - 180).max() < 5
+    assert np.abs((states - angle[150:340] + 180) % 360 - 180).max() < 1.5
+    assert np.abs((forecasts - angle[160:] + 180) % 360 - 180).max() < 5
     assert 0 <= forecasts.min() < 20 < 340 < forecasts.max() <= 360 and not any(r.alarm for r in replies)
 
 
@@ -169,7 +177,7 @@ def test_a_checkpoint_exports_again_with_the_same_answers(tmp_path):
 
 
 def test_a_column_that_has_settled_is_scored_by_its_spread_in_training():
-    rows = plant(400).to_numpy()
+    rows = plant(400).to_numpy(copy=True)
     rows[:, 2] = 60 + 1e-6 * np.sin(np.arange(400))
     assert "no better than a constant" not in report(evaluate(model("plant"), [rows], 10))
 

@@ -19,7 +19,8 @@ SHARES = 0.5, 0.8, 0.9, 0.95, 0.99
 LONGEST_HORIZON = 200
 RARE = 0.999  # a quantile of healthy readings, which must set nothing off
 HEADROOM = 1.25  # above it, for the readings that the log did not happen to hold
-SHORT_START = 0.15  # what a forecast may lose, in the units of `loss`, for coming before its window is full
+# What a forecast may lose, in the units of `loss`, for coming before its window is full; and once it has waited long.
+SHORT_START, LONG_START, LONG_WAIT = 0.15, 0.5, 32
 
 
 def by_horizon(errors: Floats) -> Errors:
@@ -81,9 +82,10 @@ class Judged:
             losses(0),
             (count for count in (1, 2, 4, 8, 16, 32, 48, 64, 128, 256) if count < self.lags),
         )
-        return next(
-            (known for known in counts if (losses(known) - whole).mean(axis=1).max() < SHORT_START), self.lags
-        )
+        for known in counts:
+            if (losses(known) - whole).mean(axis=1).max() < (SHORT_START if known < LONG_WAIT else LONG_START):
+                return known
+        return self.lags
 
     def gains(self) -> Floats:
         """How much of a variable's innovation is in its next forecast: for a level in noise, the Kalman gain."""
@@ -97,7 +99,9 @@ class Judged:
         return np.asarray(np.clip(moves, 0, 1))
 
 
-def channels(record: Record, residuals: Floats, gains: Floats, clean: bool) -> list[Channel]:
+def channels(
+    record: Record, residuals: Floats, gains: Floats, backcasts: Sequence[Floats], clean: bool
+) -> list[Channel]:
     """`residuals` are the held-out innovations of the model that the alarms watch."""
     constant = record.constant[: len(gains)]
     usual = np.maximum(
@@ -121,6 +125,7 @@ def channels(record: Record, residuals: Floats, gains: Floats, clean: bool) -> l
             limits=_short(np.transpose(limits))[at],
             stuck_after=None if constant[at] else max(3 * _longest_repeat(record.fitted, at), 2 * SETTLED),
             gain=1.0 if clean or constant[at] else round(float(gains[at]), 3),
+            backcast=backcasts[at].tolist() if backcasts else [],
             turn=float(record.turn[at]),
             wraps_at=record.wraps_at[at],
         )

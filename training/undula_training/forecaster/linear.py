@@ -228,6 +228,18 @@ class Search:
         ]
         return self._each(trials, np.array(costs)) if trials else best
 
+    def backcasts(self, longest: int) -> list[Floats]:
+        """Each variable's best autoregression of at most so many lags that follows its level."""
+        trials = [
+            trial for trial in self.trials if trial.shape == Shape("own", trial.shape.lags, trial.shape.lags)
+        ]
+        trials, count = [trial for trial in trials if trial.shape.lags <= longest], self.log.variables
+        if self.log.inputs or not trials:
+            return [np.empty(0)] * count
+        choice = self._each(trials, np.array([trial.loss + _price(trial.shape) for trial in trials]))
+        (model,) = fit(self.log, choice, [np.ones(len(self.log), np.bool_)])
+        return [model.weights[at::count, at][: trial.shape.lags] for at, trial in enumerate(choice)]
+
     def _pick(self, trials: Sequence[Trial], losses: Sequence[Floats]) -> Choice:
         """One trial for all variables, or each one's best by its own past."""
         costs = np.array(losses) + [[_price(trial.shape)] for trial in trials]

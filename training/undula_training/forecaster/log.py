@@ -1,7 +1,7 @@
 """A user's log as one standardised table, and the windows and rollouts that are cut from it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,7 @@ class Log:
     before: Rows  # how many rows come before each, with no break
     after: Rows  # and how many from it on
     turn: Floats  # for each variable, a whole turn; 0 unless it is an angle
+    backcasts: list[Floats] = field(default_factory=list)  # for each variable, once they are fitted
 
     @classmethod
     def of(cls, segments: Sequence[Floats], variables: int, turn: Floats) -> "Log":
@@ -105,10 +106,13 @@ class Log:
         return windows[:, steps - 1 :: -1, : self.variables]
 
     def errors(self, predict: Predictor, origins: Rows, lags: int, steps: int, known: int = 0) -> Floats:
-        """Of free runs. With only `known` readings, the earlier ones are their mean, as when a session starts."""
+        """Of free runs. With only `known` readings, the earlier ones are padded, as when a session starts."""
         windows = self.windows(origins, lags, steps)
         if known:
             windows[:, steps + known :] = windows[:, steps : steps + known].mean(axis=1, keepdims=True)
+            for at, weights in enumerate(self.backcasts):
+                for row in range(steps + known, steps + lags) if 0 < len(weights) <= known else ():
+                    windows[:, row, at] = windows[:, row - len(weights) : row, at] @ weights[::-1]
         forecasts, truth = self.roll(predict, windows, steps), self.truth(origins, steps)
         return np.where(np.isnan(truth), np.nan, np.fmax(np.fmin(truth - forecasts, WORST), -WORST))
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from undula.core.errors import Invalid, option
-from undula.tasks.forecast.details import MARGIN, Floats, Logged
+from undula.tasks.forecast.details import BACKCAST_LAGS, MARGIN, Floats, Logged
 from undula_training.checkpoint import Checkpoint
 from undula_training.forecaster import calibration
 from undula_training.forecaster.autoregression import Autoregression, Config, Lifted
@@ -20,7 +20,7 @@ from undula_training.run import Run
 LONGEST_HORIZON = 100  # over which models are compared
 TRACKED = 48  # values with a covariance; the filter's cost grows with their square
 CLEAN = 3e-3  # in spreads: a log whose every one-step error is smaller has no noise to learn from
-LEVEL_ROWS = 16
+LEVEL_ROWS = 16  # at least, whose mean tells a new level
 BACKUP_ROWS = 32  # of the linear model that stands in for a network beyond its range
 SLOW_STEPS = 40  # a log that takes longer to change is oversampled
 
@@ -53,6 +53,12 @@ class Trained:
             needed = judged.lags
         watcher = search.watcher(best)
         if not lifted:
+            if span(best) > BACKUP_ROWS:
+                log.backcasts.extend(
+                    search.backcasts(
+                        BACKCAST_LAGS if BACKUP_ROWS < (season(log) or 0) <= BACKCAST_LAGS else BACKUP_ROWS
+                    )
+                )
             judged = Judged(search.folds, fit(log, best, search.folds.rests), span(best))
             watched = Judged(search.folds, fit(log, watcher, search.folds.rests), span(watcher))
             needed = delays or max(judged.readings_needed(horizon), watched.readings_needed(1))
@@ -85,7 +91,7 @@ class Trained:
             & log.moving[: log.variables]
             & (log.turn == 0)
         )
-        level_rows = min(LEVEL_ROWS, delays or LEVEL_ROWS) * bool(fixed.any() and not log.inputs)
+        level_rows = max(span(best), delays or LEVEL_ROWS) * bool(fixed.any() and not log.inputs)
         config = lifted.config if lifted else Config(log.variables, log.inputs, 1)
         rows = max(span(best), span(watcher), config.span, level_rows)
         network = Autoregression(replace(config, delays=rows, level_rows=level_rows)).double()
@@ -125,7 +131,9 @@ class Trained:
         needed = max(needed, judged.lags * clean)
         example = record.example(max(EXAMPLE_ROWS, needed + 2))
         logged = Logged(
-            channels=calibration.channels(record, watched.innovations(), judged.gains(), clean),
+            channels=calibration.channels(
+                record, watched.innovations(), judged.gains(), log.backcasts, clean
+            ),
             inputs=list(record.recordings.inputs),
             input_mean=record.mean[count:].tolist(),
             input_spread=record.spread[count:].tolist(),
@@ -155,7 +163,12 @@ def season(log: Log) -> int | None:
     lags = range(1, min(log.stretch // 3, 600, len(readings) // 3))
     unlike = np.array([(readings[lag:] - readings[:-lag]).var(axis=0).sum() for lag in lags])
     dips = np.flatnonzero(unlike < 0.8 * np.maximum.accumulate(unlike))
-    return int(dips[unlike[dips].argmin()]) + 1 if len(dips) else None
+    if not len(dips):
+        return None
+    # Its multiples are as alike, but for chance.
+    near = dips[unlike[dips] <= 1.1 * unlike[dips].min()]
+    first = near[near < 1.2 * near[0] + 1]
+    return int(first[unlike[first].argmin()]) + 1
 
 
 def _described(choice: Choice) -> str:

@@ -3,17 +3,18 @@
 A spread is a variable's standard deviation in training. Sessions and calibrations measure in spreads.
 """
 
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from undula.core.bundle import Stored
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
+BACKCAST_LAGS = 64
 MARGIN = 0.1  # of the training range's width; healthy runs and noisy readings pass its ends a little
 
 
@@ -42,6 +43,8 @@ class Channel(Stored):
     limits: list[PositiveFloat]  # for each of the alarm's statistics
     stuck_after: PositiveInt | None  # repeats of one value; None if it never changed
     gain: NonNegativeFloat  # the share of an innovation that is the system's own move, and not noise
+    # Its autoregression on a few lags, which run backwards stands in for the rows before a session's first.
+    backcast: Annotated[list[float], Field(max_length=BACKCAST_LAGS)] = []
     turn: NonNegativeFloat = 0.0  # of an angle, in its own unit
     wraps_at: float | None = None  # the least value that an angle is given as
 

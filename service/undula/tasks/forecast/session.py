@@ -165,6 +165,8 @@ def _columns(details: Details) -> Records:
                 channel.turn / column["spread"],
                 channel.stuck_after or np.inf,
             )
+            column["order"] = len(channel.backcast)
+            column["backcast"][: column["order"]] = channel.backcast
             column["wraps_at"] = np.nan if channel.wraps_at is None else channel.wraps_at
             if (
                 channel.turn or not channel.stuck_after

@@ -153,7 +153,7 @@ def _filter(
     for k in range(V, plan.width):
         track.window[0, k] = rival.window[0, k] = values[k - V]
     if track.progress[STARTED]:
-        start.pad(track)
+        start.pad(columns, track)
     for i in range(V):
         noisy = (1 - columns[i].gain) * (track.window[0, i] - sensors[i].estimate)
         sensors[i].estimate = track.window[0, i] - (0.0 if np.isnan(noisy) else noisy)

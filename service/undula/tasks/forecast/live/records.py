@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.tasks.forecast.details import Floats
+from undula.tasks.forecast.details import BACKCAST_LAGS, Floats
 from undula.tasks.forecast.live.detectors import HISTORY
 
 Record = Any
@@ -50,6 +50,8 @@ COLUMN = np.dtype(
         ("gain", "f8"),
         ("stuck_after", "f8"),
         ("limits", "f8", STATISTICS),
+        ("order", "i8"),
+        ("backcast", "f8", BACKCAST_LAGS),
     ]
 )
 

@@ -35,7 +35,7 @@ def screen(
         if _on_scale(plan.bounded, column, sensor, values[i]):
             values[i] = y[i] = sensor.last
             sensor.off_scale = 0
-            live |= sensor.repeats < column.stuck_after < np.inf
+            live |= column.stuck_after < np.inf and not _stuck(plan, column, sensor)
         else:
             y[i] = np.nan
             sensor.off_scale += 1
@@ -43,7 +43,7 @@ def screen(
 
     left_out = False
     for i in range(plan.variables):
-        if not np.isnan(row[i]) and sensors[i].repeats >= columns[i].stuck_after:
+        if not np.isnan(row[i]) and _stuck(plan, columns[i], sensors[i]):
             # When nothing moves, the system may be at rest. Only a noisy log shows that its sensors never are.
             if live or not plan.learns_noise:
                 faulty[i] = 1
@@ -51,6 +51,14 @@ def screen(
                 y[i] = np.nan
         left_out |= np.isnan(y[i]) and not np.isnan(row[i])
     return left_out
+
+
+@compiled
+def _stuck(plan: Record, column: Record, sensor: Record) -> bool:
+    """A sensor with no noise repeats itself whenever its variable settles."""
+    return bool(
+        sensor.repeats >= column.stuck_after and (sensor.noise > column.tolerance or not plan.learns_noise)
+    )
 
 
 @compiled

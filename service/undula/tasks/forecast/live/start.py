@@ -5,7 +5,16 @@ import numpy as np
 from undula.core.compiling import compiled
 from undula.tasks.forecast.details import Floats
 from undula.tasks.forecast.live.kalman import push
-from undula.tasks.forecast.live.records import AGE, FILLED, MOST_VARIANCE, STARTED, Record, Records, Track
+from undula.tasks.forecast.live.records import (
+    AGE,
+    FILLED,
+    LARGEST,
+    MOST_VARIANCE,
+    STARTED,
+    Record,
+    Records,
+    Track,
+)
 from undula.tasks.forecast.live.sensors import SETTLED
 
 UNKNOWN = 1.0  # the variance of a value of which nothing is known but its variable
@@ -67,12 +76,18 @@ def _interpolate(plan: Record, track: Track, i: int, R: float) -> None:
 
 
 @compiled
-def pad(track: Track) -> None:
-    """A long window is not waited for. Until it is full, its older rows are the mean of those that have come."""
+def pad(columns: Records, track: Track) -> None:
+    """A long window is not waited for. Until it is full, its older rows are backcast, as by Box and Jenkins.
+
+    An autoregression is the same backwards in time. Without one, they are the mean of the rows that have come.
+    """
     window, filled = track.window, track.progress[FILLED]
     for i in range(window.shape[1] if filled < len(window) else 0):
-        total = 0.0
+        order, total = columns[i].order if columns[i].order <= filled else 0, 0.0
         for row in range(filled):
             total += window[row, i]
         for row in range(filled, len(window)):
-            window[row, i] = total / filled
+            value = 0.0 if order else total / filled
+            for lag in range(order):
+                value += columns[i].backcast[lag] * window[row - 1 - lag, i]
+            window[row, i] = min(max(value, -LARGEST), LARGEST)
