@@ -12,7 +12,7 @@ from undula.tasks.forecast.uncertainty import normal_quantile
 from undula_training.forecaster.log import Folds, Predictor, loss
 from undula_training.forecaster.record import Record
 
-LEAST_ERROR = 1e-4  # in spreads: a filter with no process noise stops listening
+LEAST_ERROR = 1e-4  # in spreads: a log's models are not told apart below it
 LEAST_TOLERANCE = 3e-3  # in spreads: a network errs by so much at some states that were not held out
 CONSTANT = 0.01  # of its own size: a change in a constant column that is as nothing
 SHARES = 0.5, 0.8, 0.9, 0.95, 0.99

@@ -14,9 +14,10 @@ from undula.tasks.forecast.live.detectors import DEFAULT, DETECTORS
 from undula.tasks.forecast.session import Layout
 from undula_training.checkpoint import Checkpoint
 from undula_training.export import to_bundle
-from undula_training.forecaster.calibration import LEAST_ERROR, LEAST_TOLERANCE, by_horizon
+from undula_training.forecaster.calibration import LEAST_TOLERANCE, by_horizon
 from undula_training.forecaster.data import Material, Windows, room
 
+LEAST_ERROR = 1e-5  # in spreads: a filter with no process noise stops listening
 LONGEST_GAP = 6
 STRIDES = 3, 2
 BY_LEVEL = ("cusum", "ewma", "threshold")  # the others do not heed the drift's size

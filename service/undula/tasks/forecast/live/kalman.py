@@ -18,6 +18,9 @@ from undula.tasks.forecast.live.records import FILLED, LARGEST, MOST_VARIANCE, S
 from undula.tasks.forecast.live.sensors import nearest
 
 NUDGE = 1e-3  # for F by finite differences: about the square root of float32's precision
+# Process noise, as a share of R, for what linearising about a noisy estimate gets wrong (Simon, 5.5). It makes the
+# filter forget over some 700 readings, and is calibrated so that P matches the true error on Duffing.
+FICTITIOUS = 1.5e-3**2
 
 
 @compiled
@@ -41,7 +44,7 @@ def pose(plan: Record, track: Track, inputs: Floats, states: Floats, first: int)
 
 
 @compiled
-def predict(plan: Record, columns: Records, Q: Floats, track: Track, moved: Floats, first: int) -> int:
+def predict(plan: Record, columns: Records, sensors: Records, Q: Floats, track: Track, moved: Floats, first: int) -> int:
     """`moved` is f of the states that `pose` wrote from row `first` on. Returns the row after the last.
 
     A track that leaves the model's range is lost.
@@ -72,7 +75,7 @@ def predict(plan: Record, columns: Records, Q: Floats, track: Track, moved: Floa
         for k in range(V, n):
             P[i, k] = P[k, i] = FP[i, k - V]
         for j in range(i + 1):
-            total = Q[i, j]
+            total = Q[i, j] + (FICTITIOUS * sensors[i].noise if i == j else 0.0)
             for k in range(n if at > first + 1 else 0):
                 total += FP[i, k] * F[j, k]
             P[i, j] = P[j, i] = total

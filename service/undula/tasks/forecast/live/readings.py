@@ -71,7 +71,7 @@ def take(
                     if plan.remembered:
                         _copy(moved_memories[read].reshape(-1), followed.memory)
                     followed.progress[AGE] = min(followed.progress[AGE] + 1, plan.oldest)
-                    read = kalman.predict(plan, columns, Q, followed, moved, read)
+                    read = kalman.predict(plan, columns, sensors, Q, followed, moved, read)
             note, summary = notes[at - 1], summaries[b]
             note.ignored = screen(plan, columns, sensors, rows[at - 1], scratch[0], scratch[1], scratch[2])
             watched = expected[first] if track.progress[STARTED] else expected[0][:0]
