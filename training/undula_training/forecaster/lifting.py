@@ -21,6 +21,7 @@ from undula_training.stage import Stage
 
 MINUTES = 6.0  # the budget at which every stage has its whole number of steps
 LAGS = (1, 2, 4, 8, 16, 32)
+FEWEST_LAGS = 4  # for a long log. They average its noise away, which a trial is too brief to learn
 MOST_FEATURES = 40
 WIDTHS = (48, 32, 24, 16, 12)
 NUMBERS_A_WEIGHT = 3  # in the log, at least
@@ -104,7 +105,8 @@ class Learner:
         if self.numbers <= SHORT:
             network = self._new(min(lags for lags, score in trials.items() if score <= best + GAIN))
         else:
-            network = self._new(max(lags for lags, score in trials.items() if score <= best + CLOSE))
+            close = (lags for lags, score in trials.items() if score <= best + CLOSE or lags <= FEWEST_LAGS)
+            network = self._new(max(close))
         self._fit("lifting", network, first, linear)
         # The memory gets the same start and the same lessons as the network that goes on without it.
         remembering = Lifted(replace(network.config, remember=True)).double()
