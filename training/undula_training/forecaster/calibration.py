@@ -83,7 +83,9 @@ class Judged:
             (count for count in (1, 2, 4, 8, 16, 32, 48, 64, 128, 256) if count < self.lags),
         )
         for known in counts:
-            if (losses(known) - whole).mean(axis=1).max() < (SHORT_START if known < LONG_WAIT else LONG_START):
+            if (losses(known) - whole).mean(axis=1).max() < (
+                SHORT_START if known < LONG_WAIT else LONG_START
+            ):
                 return known
         return self.lags
 

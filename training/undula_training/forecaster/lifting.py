@@ -11,7 +11,7 @@ import torch
 from pytorch_optimizer import SOAP
 from torch import Tensor
 
-from undula.tasks.forecast.details import Floats
+from undula.tasks.forecast.details import Flags, Floats
 from undula_training.forecaster.autoregression import REMEMBERED, Config, Lifted
 from undula_training.forecaster.linear import Choice, Regression, Shape, fit, span
 from undula_training.forecaster.log import NEGLIGIBLE, Folds, Log, Predictor, evenly, loss
@@ -70,6 +70,7 @@ class Learner:
     def __init__(self, run: Run, log: Log, linear: Choice, horizon: int, minutes: float) -> None:
         self.run, self.log, self.minutes, self.numbers = run, log, minutes, len(log) * log.variables
         self.gains: dict[str, float] = {}  # of each part that was tried, as a share of the squared error
+        self.judged: list[Predictor] = []  # for each fold, once a network is kept
         folds, blocks = (range(5), 5) if self.numbers <= SHORT else ([2], BLOCKS)
         block = np.arange(len(log)) * blocks // len(log)
         self.folds = Folds(log, [block % 5 == at for at in folds])
@@ -94,7 +95,8 @@ class Learner:
             return None
         trial, first, second, *more = self._lessons()
         trials = {
-            lags: self._fit(f"trial of {lags} lags", self._new(lags), trial, linear, 1) for lags in counts
+            lags: self._fit(f"trial of {lags} lags", self._new(lags), trial, linear, validations=1)
+            for lags in counts
         }
         self.gains["lifting"] = _gain(linear, best := min(trials.values()))
         # A whole training may gain as much again as the trial did. Where the log is mostly noise, that is nothing.
@@ -118,10 +120,20 @@ class Learner:
             self.gains["memory"] = _gain(best, score)
             if score < best - GAIN:
                 network, best = remembering, score
-        for lesson in more if best < linear else ():
-            best = self._fit("longest runs", network, lesson, linear)
         self.gains["lifting"] = _gain(linear, best)
-        return network if best < linear - GAIN - self._luck else None
+        if best > linear - GAIN - self._luck:
+            return None
+        # The choice is made, and the errors of the network that made it are kept. Now the held-out rows may teach too.
+        self.judged = predictors(copy.deepcopy(network))
+        for lesson in more:
+            self._fit(
+                f"runs of {lesson.length}, on all rows",
+                network,
+                lesson,
+                linear,
+                [np.ones(len(self.log), np.bool_)],
+            )
+        return network
 
     def _lessons(self) -> list[Lesson]:
         """A trial first. A short log soon overfits, and only long runs teach it much that a linear model lacks."""
@@ -138,7 +150,7 @@ class Learner:
                 Lesson(4, steps, 5e-3),
                 Lesson(16, steps // 4, 2e-3),
             ]
-            lessons.append(Lesson(48, steps // 10, 5e-4))
+            lessons += [Lesson(8, steps // 2, 3e-3), Lesson(32, steps // 6, 1e-3)]
         effort = self.minutes / MINUTES
         return [
             Lesson(min(length, self.horizon), round(steps * effort) + 1, rate)
@@ -196,10 +208,18 @@ class Learner:
         )
         return network
 
-    def _fit(self, name: str, network: Lifted, lesson: Lesson, linear: float, validations: int = 6) -> float:
+    def _fit(
+        self,
+        name: str,
+        network: Lifted,
+        lesson: Lesson,
+        linear: float,
+        parts: Sequence[Flags] = (),
+        validations: int = 6,
+    ) -> float:
         """Leaves `network` with its best weights, and returns their score. It prints errors over the linear one's."""
         log, lags, steps = self.log, network.config.span, lesson.length
-        origins = [log.origins(lags, steps, rows) for rows in self.folds.rests]
+        origins = [log.origins(lags, steps, rows) for rows in parts or self.folds.rests]
         if not all(map(len, origins)):
             return self._score(predictors(network))
         batch = BATCH if len(origins) == 1 else BATCH // 4

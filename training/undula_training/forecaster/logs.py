@@ -11,7 +11,7 @@ from undula_training.checkpoint import Checkpoint
 from undula_training.forecaster import calibration
 from undula_training.forecaster.autoregression import Autoregression, Config, Lifted
 from undula_training.forecaster.calibration import Judged
-from undula_training.forecaster.lifting import MINUTES, Learner, predictors
+from undula_training.forecaster.lifting import MINUTES, Learner
 from undula_training.forecaster.linear import LARGEST_STATE, Choice, Linear, Search, fit, span
 from undula_training.forecaster.log import Log
 from undula_training.forecaster.record import EXAMPLE_ROWS, Record
@@ -49,7 +49,7 @@ class Trained:
         }
         if lifted:
             best = search.best(max(BACKUP_ROWS, lifted.config.span))
-            judged = watched = Judged(learner.folds, predictors(lifted), lifted.config.span)
+            judged = watched = Judged(learner.folds, learner.judged, lifted.config.span)
             needed = judged.lags
         watcher = search.watcher(best)
         if not lifted:

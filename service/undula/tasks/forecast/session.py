@@ -27,6 +27,7 @@ Session = NewType("Session", bytes)
 TOKEN_FORMAT = "u2"
 LAST_STEP = 2**53  # JSON's clients count no further
 STUCK_AFTER = 16  # repeats, where no log told what is usual
+TRANSIENT = 100  # steps
 DIGITS = 8  # of a spread, in an answer; a network's float32 has fewer
 _POSITION = struct.Struct("<qq")
 
@@ -157,7 +158,10 @@ def _columns(details: Details) -> Records:
     own["tolerance"] = own["usual"] = np.square(details.tolerance)
     own["wraps_at"], own["gain"], own["stuck_after"] = np.nan, 1, STUCK_AFTER
     own["limits"] = alarms.LIMIT * alarms.DEVIATIONS
-    if logged:
+    if not logged:
+        # In a fast transient a network errs one way for many steps, and its errors add up.
+        own["slack"] = np.minimum(TRANSIENT * np.array(details.model_error), 2 * np.array(details.tolerance))
+    else:
         columns["centre"][count:], columns["spread"][count:] = logged.input_mean, logged.input_spread
         for column, channel in zip(own, logged.channels, strict=True):
             column["usual"], column["gain"], column["limits"] = channel.usual**2, channel.gain, channel.limits

@@ -41,10 +41,10 @@ def watch(
     """Whether the variable is in alarm. With no residual and no fault to judge by, it stays as it was."""
     if np.isnan(residual) and not faulty:
         return bool(sensor.hold > 0)
-    if plan.bounded:  # its network may err one way for a whole transient, by up to twice its tolerance
-        slack = 2 * np.sqrt(column.tolerance / (column.tolerance + sensor.noise))
-        lasting = np.copysign(max(abs(residual) - slack, 0.0), residual)
-        residual = lasting if abs(residual) < LIMIT else residual
+    if abs(residual) < LIMIT:
+        residual = np.copysign(
+            max(abs(residual) - column.slack / np.sqrt(column.usual + sensor.noise), 0.0), residual
+        )
     statistic = 0.0
     for chart in range(0 if np.isnan(residual) else STATISTICS):
         limit = column.limits[chart] / sensitivity

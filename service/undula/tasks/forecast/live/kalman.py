@@ -44,7 +44,9 @@ def pose(plan: Record, track: Track, inputs: Floats, states: Floats, first: int)
 
 
 @compiled
-def predict(plan: Record, columns: Records, sensors: Records, Q: Floats, track: Track, moved: Floats, first: int) -> int:
+def predict(
+    plan: Record, columns: Records, sensors: Records, Q: Floats, track: Track, moved: Floats, first: int
+) -> int:
     """`moved` is f of the states that `pose` wrote from row `first` on. Returns the row after the last.
 
     A track that leaves the model's range is lost.

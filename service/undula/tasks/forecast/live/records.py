@@ -47,6 +47,7 @@ COLUMN = np.dtype(
         ("least_noise", "f8"),
         ("tolerance", "f8"),  # the variance of an error that is no sign of a jump
         ("usual", "f8"),  # the variance of the model's own error, for alarms
+        ("slack", "f8"),  # a lasting error that is the network's own, and that the alarms overlook
         ("gain", "f8"),
         ("stuck_after", "f8"),
         ("limits", "f8", STATISTICS),
