@@ -15,14 +15,15 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_service_imports_neither_torch_nor_the_training_code():
     every_module = """
-import pkgutil, undula
+import pkgutil, sys, undula
+sys.modules["scipy"] = None  # Numba takes it if it is there, so the test is that nothing needs it
 for module in pkgutil.walk_packages(undula.__path__, "undula."):
     if module.name != "undula.api.ray":
         __import__(module.name)
 """
     modules = modules_after(every_module)
     assert "onnxruntime" in modules
-    assert not {"torch", "undula_training", "scipy"} & modules
+    assert not {"torch", "undula_training"} & modules
 
 
 def test_help_loads_nothing_heavy():

@@ -59,7 +59,7 @@ def run() -> None:
         timeout_keep_alive=settings.keep_alive_seconds,
         timeout_lame_duck=settings.drain_seconds,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        timeout_worker_healthcheck=60,  # loading a large model holds the interpreter for many seconds
+        timeout_worker_healthcheck=15,  # loading a large model may hold the interpreter for over the usual 5 s
     )
     if settings.workers == 1:
         uvicorn.Server(config).run()

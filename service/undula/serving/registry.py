@@ -7,7 +7,7 @@ from pathlib import Path
 from time import monotonic
 
 from undula.core.bundle import MANIFEST, Bundle, name_of
-from undula.core.errors import Invalid, NotFound, Overloaded, UndulaError, excerpt
+from undula.core.errors import BadBundle, Invalid, NotFound, Overloaded, UndulaError, excerpt
 from undula.core.model import AnyModel
 from undula.serving.batcher import Batcher
 
@@ -76,7 +76,7 @@ class Registry:
     def _open(self, name: str, folder: Path) -> None:
         try:
             batcher = self._load(bundle := Bundle.read(folder))
-        except UndulaError as error:
+        except BadBundle as error:
             self.refused[name] = type(error)(
                 str(error)
             )  # without the traceback, which holds the bundle's bytes

@@ -35,7 +35,9 @@ Take = Callable[[Verdicts | UndulaError], object]
 
 class Classifier(Model[Block, Verdicts]):
     task = "classify"
-    threads = 1  # each node is microseconds of work: a second thread on a busy core made a batch three times slower
+    threads = (
+        1  # each node is microseconds of work: a second thread on a busy core made a batch three times slower
+    )
 
     def __init__(self, bundle: Bundle, device: Device, limits: Limits) -> None:
         super().__init__(bundle, device, limits)
