@@ -124,13 +124,13 @@ def test_an_angle_is_found_and_followed_across_its_wrap():
     (forecaster, printed), (log, angle) = trained("shaft"), shaft(350)
     assert "Angles: angle" in printed
     with forecaster.stream(horizon=10) as stream:
-        replies = [stream.observe(row) for row in log.to_numpy()[:340]][150:]
+        replies = [stream.observe(row) for row in log.to_numpy()[:340]][64:]
     states, forecasts = (
         np.array([r.state[0] for r in replies]),
         np.array([r.forecast[-1, 0] for r in replies]),
     )
-    assert np.abs((states - angle[150:340] + 180) % 360 - 180).max() < 1.5
-    assert np.abs((forecasts - angle[160:] + 180) % 360 - 180).max() < 5
+    assert np.abs((states - angle[64:340] + 180) % 360 - 180).max() < 1.5
+    assert np.abs((forecasts - angle[74:] + 180) % 360 - 180).max() < 5
     assert 0 <= forecasts.min() < 20 < 340 < forecasts.max() <= 360 and not any(r.alarm for r in replies)
 
 

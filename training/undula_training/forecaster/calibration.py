@@ -19,8 +19,7 @@ SHARES = 0.5, 0.8, 0.9, 0.95, 0.99
 LONGEST_HORIZON = 200
 RARE = 0.999  # a quantile of healthy readings, which must set nothing off
 HEADROOM = 1.25  # above it, for the readings that the log did not happen to hold
-# What a forecast may lose, in the units of `loss`, for coming before its window is full; and once it has waited long.
-SHORT_START, LONG_START, LONG_WAIT = 0.15, 0.5, 32
+SHORT_START = 0.15  # a loss, for coming before the window is full, that needs no allowance
 
 
 def by_horizon(errors: Floats) -> Errors:
@@ -74,20 +73,19 @@ class Judged:
     def readings_needed(self, steps: int) -> int:
         """The fewest with which the next reading, and a whole forecast, are nearly as good as with all."""
 
-        def losses(known: int) -> Floats:
-            parts = self.errors(steps, 600, known)
-            return np.array([loss([errors[:, :1] for errors in parts]), loss(parts)])
-
-        whole, counts = (
-            losses(0),
-            (count for count in (1, 2, 4, 8, 16, 32, 48, 64, 128, 256) if count < self.lags),
-        )
-        for known in counts:
-            if (losses(known) - whole).mean(axis=1).max() < (
-                SHORT_START if known < LONG_WAIT else LONG_START
-            ):
+        whole = self._losses(steps, 0)
+        for known in (count for count in (1, 2, 4, 8, 16, 32, 48, 64, 128, 256) if count < self.lags):
+            if (self._losses(steps, known) - whole).mean(axis=1).max() < SHORT_START:
                 return known
         return self.lags
+
+    def early_errors(self, steps: int, known: int) -> float:
+        """How many times larger they are with only so many readings, in the variable that loses most."""
+        return float(np.exp((self._losses(steps, known) - self._losses(steps, 0)).max() / 2))
+
+    def _losses(self, steps: int, known: int) -> Floats:
+        parts = self.errors(steps, 600, known)
+        return np.array([loss([errors[:, :1] for errors in parts]), loss(parts)])
 
     def gains(self) -> Floats:
         """How much of a variable's innovation is in its next forecast: for a level in noise, the Kalman gain."""

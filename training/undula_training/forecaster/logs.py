@@ -1,6 +1,7 @@
 """Trains the forecaster of a log: the linear model first, then whatever beats it."""
 
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,6 +63,16 @@ class Trained:
             judged = Judged(search.folds, fit(log, best, search.folds.rests), span(best))
             watched = Judged(search.folds, fit(log, watcher, search.folds.rests), span(watcher))
             needed = delays or max(judged.readings_needed(horizon), watched.readings_needed(1))
+        self._early: dict[str, Any] = {}
+        # With a backcast there is a fair forecast long before the best, so it is given, with wider bounds.
+        if (
+            not delays
+            and (enough := max(map(len, log.backcasts), default=0))
+            and needed > max(enough, BACKUP_ROWS)
+        ):
+            settled, needed = needed, max(enough, BACKUP_ROWS)
+            factor = max(judged.early_errors(horizon, needed), watched.early_errors(1, needed), 1)
+            self._early = {"settles_after": settled, "early_errors": factor}
         network = self._assemble(best, watcher, lifted, delays)
         self.checkpoint = Checkpoint("forecast", asdict(network.config), network.state_dict(), {})
         self.checkpoint.details = self._details(network.config.delays, needed, judged, watched)
@@ -144,6 +155,7 @@ class Trained:
             correlation=calibration.correlation(innovations).tolist(),
             season=season(log),
             clean=clean,
+            **self._early,
         )
         least = np.where(record.constant[:count], calibration.CONSTANT, calibration.LEAST_ERROR)
         calibrated = {

@@ -59,6 +59,9 @@ class Logged(Stored):
     example_inputs: list[list[float]]
     units: list[str]  # of the variables and then the inputs, as the log's header gave them
     readings_needed: PositiveInt
+    # Until so many readings have come, errors are larger by up to this factor.
+    settles_after: PositiveInt = 1
+    early_errors: PositiveFloat = 1.0
     tracked: PositiveInt  # the newest so many rows have a covariance
     correlation: list[list[float]]  # of the errors of one step
     season: PositiveInt | None  # in rows

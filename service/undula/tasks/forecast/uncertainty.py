@@ -86,6 +86,8 @@ class Uncertainty:
             * self._spread
             * np.sqrt(variances + np.square(model_errors(self.details, len(states)) * stretch))
         )
+        if (logged := self.details.logged) and record["track"]["progress"]["filled"] < logged.settles_after:
+            half *= logged.early_errors
         lower = states - half if include_noise else np.maximum(states - half, columns["floor"])
         return np.floor(lower * columns["grid"]) / columns["grid"], np.ceil(
             (states + half) * columns["grid"]

@@ -125,6 +125,7 @@ def _filter(
         if track.progress[STARTED]:
             nu = nearest(values[i], expected[i], columns[i].turn) - expected[i]
             S = max(track.P[i, i] - Q[i, i], 0.0) + sensors[i].noise + columns[i].usual
+            S *= plan.early_errors**2 if track.progress[FILLED] <= plan.settles_after else 1.0
             if not np.isnan(values[i]):
                 nu = min(max(nu, -LARGEST), LARGEST) if not np.isnan(nu) else LARGEST
                 residuals[i] = np.rint(noise.normal_score(plan, head.degrees, nu, S) * 1e4) / 1e4

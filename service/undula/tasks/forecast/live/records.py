@@ -29,6 +29,8 @@ PLAN = np.dtype(
         ("remembered", "i8"),  # numbers in the memory
         ("track", "i8"),  # where in a session its two tracks begin, in words of 8 bytes
         ("track_size", "i8"),
+        ("settles_after", "i8"),
+        ("early_errors", "f8"),
         ("bounded", "?"),  # the model knows nothing beyond its training range
         ("learns_noise", "?"),  # if not, it is a predictor of noisy readings, and takes them as exact
     ],
