@@ -101,7 +101,8 @@ class Learner:
         self.gains["lifting"] = _gain(linear, best := min(trials.values()))
         # A whole training may gain as much again as the trial did. Where the log is mostly noise, that is nothing.
         progress = self._score(predictors(self._new(min(trials, key=trials.__getitem__)))) - best
-        if progress < max(GAIN, best - linear):
+        # A short log is quick to train on, and shows its gain only in long runs, so there it is enough to be close.
+        if best > linear + CLOSE if self.numbers <= SHORT else progress < max(GAIN, best - linear):
             return None
 
         if self.numbers <= SHORT:
