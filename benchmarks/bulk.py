@@ -13,7 +13,7 @@ from undula.core.bundle import GRAPH, SHIPPED, Bundle
 from undula.core.runtime import Runtime
 from undula.tasks.classify.blocks import Details
 
-CORES, SECONDS, COUNT = os.cpu_count(), 4, 1000
+CORES, SECONDS, COUNT = os.cpu_count(), 3, 1000
 TRUTH = list(signals.PAPER) * (COUNT // 5)
 
 
@@ -39,7 +39,10 @@ def served(waves):
         "datatype": "FP32",
         "parameters": {"binary_data_size": len(data)},
     }
-    head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
+    outputs = [{"name": "label"}, {"name": "probabilities"}]
+    head = json.dumps(
+        {"inputs": [tensor], "outputs": outputs, "parameters": {"binary_data_output": True}}
+    ).encode()
     with Server("--workers", CORES) as server:
         request = (server, "/v2/models/waveforms/infer", [head + data], 4 * CORES)
         *_, result = (

@@ -77,9 +77,7 @@ class Registry:
         try:
             batcher = self._load(bundle := Bundle.read(folder))
         except BadBundle as error:
-            self.refused[name] = type(error)(
-                str(error)
-            )  # without the traceback, which holds the bundle's bytes
+            self.refused[name] = BadBundle(str(error))  # its traceback would keep the bundle's bytes
             log.error("%s%s", error, "; the loaded version serves on" if name in self.served else "")
         else:
             self.served = dict(sorted({**self.served, name: batcher}.items()))
