@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from undula import readers
 from undula.api import classify_live, forms, openapi
@@ -23,7 +24,7 @@ from undula.readers.sources import Uploaded
 from undula.tasks.classify import files
 from undula.tasks.classify.blocks import SignalOptions
 from undula.tasks.classify.model import Classifier
-from undula.tasks.classify.results import Classification, FileResults
+from undula.tasks.classify.results import Classification, FileResults, Stacks
 
 ENVELOPE = 256  # bytes; what surrounds one waveform is remembered, if it is this short
 
@@ -35,6 +36,7 @@ class ClassifyOptions(SignalOptions):
 
     model: str | None = None
     first: First = 0
+    stacked: bool = Field(default=False, description="Answer many waveforms compactly, as the client asks")
 
 
 class ClassifyRequest(ClassifyOptions, Request):
@@ -113,7 +115,10 @@ def _binary(call: Call) -> Work[Any]:
 def _many(
     model: Classifier, stacks: Iterator[NDArray[Any] | UndulaError], options: ClassifyOptions
 ) -> Work[Any]:
-    results = yield from model.classifying(model.door.blocks(stacks, options, options.first))
+    blocks = model.door.blocks(stacks, options, options.first)
+    if options.stacked:
+        return (yield from model.stacking(blocks))
+    results = yield from model.classifying(blocks)
     return model.identity | {"results": sendable(results)}
 
 
@@ -154,7 +159,7 @@ def _docs(models: list[AnyModel]) -> dict[str, Any]:
     for model, wave in _examples(models):
         channels = model.preparation.channels
         examples[model.name] = {"model": model.name, "waveform": [wave] * channels if channels > 1 else wave}
-    return openapi.operation(ClassifyRequest, Classification | Results[Classification], examples)
+    return openapi.operation(ClassifyRequest, Classification | Results[Classification] | Stacks, examples)
 
 
 def _file_docs(models: list[AnyModel]) -> dict[str, Any]:

@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from undula.client.connection import Connection
 from undula.client.http import Requests, in_parts, with_query
 from undula.core.errors import TooLarge, UndulaError
-from undula.core.results import Results, received
 from undula.tasks.classify.arrays import as_stacks, as_waveform, check_numbers
-from undula.tasks.classify.results import Classification, FileResults, SignalClassification, Windows
+from undula.tasks.classify.results import Classification, FileResults, SignalClassification, Stacks, Windows
 
 HEADER = 128  # bytes before each array's numbers
 
@@ -50,9 +49,14 @@ class Classifying(Requests):
                     TooLarge(f"waveforms[{first}] has {size:,} bytes; the limit is {room[1]:,} a request")
                 ]
             path = with_query(
-                "/classify", model=model, sample_rate=sample_rate, novelty_limit=novelty_limit, first=first
+                "/classify",
+                model=model,
+                sample_rate=sample_rate,
+                novelty_limit=novelty_limit,
+                first=first,
+                stacked=True,
             )
-            return received(self._request(Results[Classification], "POST", path, body=_npy(stacks)).results)
+            return self._request(Stacks, "POST", path, body=_npy(stacks)).listed()
 
         stacks = _within(as_stacks(waveforms, functools.cache(lambda: self._channel_names(model))), *room)
         return in_parts(stacks, lambda stack: (len(stack), stack.nbytes + HEADER), room, send)

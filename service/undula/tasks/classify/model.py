@@ -16,12 +16,13 @@ from undula.core.errors import BadBundle, UndulaError
 from undula.core.limits import Limits
 from undula.core.model import Measure, Model
 from undula.core.options import as_text
+from undula.core.results import Failure
 from undula.core.work import Work
 from undula.tasks.classify import files
 from undula.tasks.classify.arrays import as_stacks, as_waveform
 from undula.tasks.classify.blocks import Block, Details, Door, SignalOptions, Verdicts
 from undula.tasks.classify.preparation import decimate
-from undula.tasks.classify.results import Classification, SignalClassification
+from undula.tasks.classify.results import Classification, SignalClassification, Stack, Stacks, classifications
 from undula.tasks.classify.stream import Stream
 from undula.tasks.classify.timeline import Timeline
 
@@ -134,14 +135,26 @@ class Classifier(Model[Block, Verdicts]):
         return (Block(windows[at : at + step], length, limit) for at in range(0, len(windows), step))
 
     def answers(self, verdicts: Verdicts) -> list[Classification]:
-        # The hottest path there is: `_infer` has checked the lengths that each `zip` would.
-        identity, labels, answers = self.identity, self.labels, []
-        for label, row, novelty in zip(verdicts.labels, verdicts.probabilities.tolist(), verdicts.novelty):  # noqa: B905
-            fields = {**identity, "label": label, "probabilities": dict(zip(labels, row)), "novelty": novelty}  # noqa: B905
-            if verdicts.segments:
-                fields["segments"] = verdicts.segments
-            answers.append(_classification(fields))
-        return answers
+        common = self.identity | {"segments": verdicts.segments} if verdicts.segments else self.identity
+        return classifications(
+            common, self.labels, verdicts.labels, verdicts.probabilities.tolist(), verdicts.novelty
+        )
+
+    def stacking(self, blocks: Iterable[Block | UndulaError]) -> Work[Stacks]:
+        """As `classifying`, for a caller on the network."""
+        results: list[Stack | Classification | Failure] = []
+
+        def take(outcome: Verdicts | UndulaError) -> None:
+            if isinstance(outcome, UndulaError):
+                results.append(Failure.of(outcome))
+            elif outcome.segments:
+                results.extend(self.answers(outcome))
+            else:
+                rows = outcome.probabilities.astype("<f4").tobytes()
+                results.append(Stack(labels=outcome.labels, novelties=outcome.novelty, probabilities=rows))
+
+        yield from self.judging(blocks, take)
+        return Stacks(**self.identity, names=self.labels, results=results)
 
     def cost(self, item: Block) -> float:
         # Preparing 64,000 samples takes about as long as one full run of the graph.
@@ -205,9 +218,6 @@ class Classifier(Model[Block, Verdicts]):
         return probabilities, listed
 
 
-_classification: Callable[[dict[str, Any]], Classification] = (
-    Classification.__pydantic_validator__.validate_python
-)
 _USUAL = SignalOptions()
 
 

@@ -1,8 +1,10 @@
 """What a classifier answers."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, GetPydanticSchema, WithJsonSchema
+import numpy as np
+from pydantic import ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 
 from undula.core.errors import UndulaError
 from undula.core.results import Answer, Failure, Result, TimeAxis, omitted, received
@@ -31,6 +33,55 @@ class Classification(Answer):
     probabilities: Probabilities = Field(description="Among the known labels: they say nothing of others")
     novelty: float = Field(description="How unlike training the waveform is; from 1 on it gets no label")
     segments: list[Segment] | None = omitted()  # from a model that cuts waveforms into windows
+
+
+_classification: Callable[[dict[str, Any]], Classification] = (
+    Classification.__pydantic_validator__.validate_python
+)
+
+
+def classifications(
+    common: dict[str, Any],
+    names: list[str],
+    labels: list[str | None],
+    probabilities: list[list[float]],
+    novelties: list[float],
+) -> list[Classification]:
+    """One for each row. This is the hottest path there is, and callers have checked what each `zip` would."""
+    answers = []
+    for label, row, novelty in zip(labels, probabilities, novelties):  # noqa: B905
+        by_name = dict(zip(names, row))  # noqa: B905
+        answers.append(
+            _classification({**common, "label": label, "probabilities": by_name, "novelty": novelty})
+        )
+    return answers
+
+
+class Stack(Result):
+    """The answers to several waveforms in a row."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    labels: list[str | None]
+    novelties: list[float]
+    probabilities: bytes = Field(description="A row of little-endian float32 for each")
+
+
+class Stacks(Answer):
+    """Many answers in few bytes. As text, their probabilities would cost the caller a third of the time."""
+
+    names: list[str] = Field(description="The model's labels")
+    results: list[Stack | Classification | Failure]
+
+    def listed(self) -> list[Classification | UndulaError]:
+        identity, found = {"model": self.model, "version": self.version}, list[Classification | UndulaError]()
+        for result in self.results:
+            if isinstance(result, Stack):
+                rows = np.frombuffer(result.probabilities, "<f4").reshape(len(result.labels), len(self.names))
+                found += classifications(identity, self.names, result.labels, rows.tolist(), result.novelties)
+            else:
+                found += received([result])
+        return found
 
 
 class InFile(Result):
