@@ -21,7 +21,8 @@ BUNDLE = Path(__file__).parents[2] / "models/undula_models/duffing"
 details = json.loads((BUNDLE / "manifest.json").read_text())["details"]
 mean, deviation = (np.array(details[name], np.float32) for name in ("mean", "deviation"))
 weights = {
-    each.name: numpy_helper.to_array(each) for each in onnx.load(BUNDLE / "model.onnx").graph.initializer
+    each.name.removeprefix("leaping."): numpy_helper.to_array(each)
+    for each in onnx.load(BUNDLE / "model.onnx").graph.initializer
 }
 positions, trigger = jnp.asarray(weights["weights"][:, 0]), details["triggers"]["cusum"]
 app = FastAPI()
