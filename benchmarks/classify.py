@@ -35,7 +35,7 @@ class Contender(NamedTuple):
 
 
 _MOSEC = [
-    f"--workers {workers} --batch {batch}" for workers, batch in [(2, 16), (2, 32), (1, 32), (2, 8), (3, 16)]
+    f"--workers {workers} --batch {batch}" for workers, batch in [(3, 16), (2, 16), (2, 32), (1, 32), (2, 8)]
 ]
 CONTENDERS = {
     "undula": Contender("", "", "/healthz", ["--workers 2", "--workers 1"], "--workers 2", True),

@@ -69,7 +69,7 @@ class Connection(asyncio.BufferedProtocol):
     """The protocol to its socket, and the transport to uvicorn.
 
     It writes once in a turn of the event loop. An answer's head and body then share a packet, and a batch's answers
-    are all made before any caller is woken, which gives /classify more requests a second.
+    are all made before any caller is woken.
     """
 
     def __init__(self, **arguments: Any) -> None:
