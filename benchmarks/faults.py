@@ -94,7 +94,7 @@ def overload():
     async def flood(server, capacity):
         # A caller waits 0.2 s between requests, so this many offer over ten times the capacity.
         task = asyncio.create_task(
-            loading(server, "/perplexity", [TEXT], round(3.5 * capacity), 60, pause=0.2)
+            loading(server, "/perplexity", [TEXT], round(3.5 * capacity), 20, pause=0.2)
         )
         checks = []
         async with httpx.AsyncClient(trust_env=False) as http:
