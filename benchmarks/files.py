@@ -72,6 +72,8 @@ def measure(path, frame):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
+        log(1000, moments).to_csv(Path(folder) / "file.csv", index=False)
+        command(Path(folder) / "file.csv")  # A first start fills the caches of compiled code.
         table(
             ["CSV file", "MB", "Undula, ms", "pandas, ms", "Arrow, ms", "`undula classify`"],
             ([name, *measure(Path(folder) / "file.csv", make())] for name, make in FILES.items()),

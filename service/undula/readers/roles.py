@@ -222,8 +222,9 @@ def _steady(values: Floats, tolerance: float = 0.5) -> float:
 
 
 def _is_even(column: Column, direction: int = 1) -> bool:
-    first = column.values[:4].tolist()  # Most columns of a wide file fail here, at little cost.
-    if first != sorted(first, reverse=direction < 0):
+    # Most columns of a wide file fail on a few of their values, at little cost.
+    few = column.values[: SAMPLE : min(len(column.values), SAMPLE) // 16 + 1].tolist()
+    if few != sorted(few, reverse=direction < 0):
         return False
     steps = direction * np.diff(_sample(column))
     return len(steps) > 1 and bool(steps.min() > 0 and steps.max() < 1.1 * steps.min())
