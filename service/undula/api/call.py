@@ -87,7 +87,8 @@ class Call:
     def any_model(self, name: str | None, task: str | None = None) -> AnyModel:
         self._batcher = self.service.registry.get(task, name)
         self.model_name = self._batcher.model.name
-        if self.scope["method"] == "POST":  # before its input is read: an overloaded worker must refuse cheaply
+        # Before the input is read, since an overloaded worker must refuse cheaply.
+        if self.scope["method"] == "POST":
             self._batcher.check_room()
         return self._batcher.model
 
