@@ -58,6 +58,7 @@ def read_parquet(stream: IO[bytes], options: ReadOptions, limit: int) -> Iterato
         names = [field.name for field in fields]
         file = parquet.ParquetFile(stream, read_dictionary=names, pre_buffer=False, buffer_size=1 << 16)
         for batch in file.iter_batches(PART // max(len(names), 1), columns=names, use_threads=False):
+            batch.validate(full=True)  # a damaged dictionary may point past its own end
             shown = ["" if name.startswith("__index_level_") else name for name in batch.column_names]
             table = _table(list(zip(shown, batch.columns, strict=True)), options)
             check_size(start + len(table), len(names), limit)
