@@ -20,7 +20,7 @@ test-lowest:
 	$(VENV)-lowest/bin/python -m pytest -W ignore tests/test_python.py tests/readers/test_containers.py
 
 test-ray: $(VENV)/.developing
-	$(INSTALL) --editable '.[ray]'
+	$(INSTALL) --editable '.[dev,ray]'
 	RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 $(BIN)/python -m pytest -W ignore tests/test_ray.py
 
 lint: $(VENV)/.developing
