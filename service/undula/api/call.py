@@ -160,10 +160,8 @@ class Call:
             return
         if coding not in ("gzip", "deflate"):
             raise Unreadable(f"the Content-Encoding is {excerpt(coding)}; expected gzip or deflate")
-        limit, unpacker = (
-            self.service.settings.max_body_bytes,
-            zlib.decompressobj(zlib.MAX_WBITS | 32),
-        )  # either
+        limit = self.service.settings.max_body_bytes
+        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # it takes the header of either
         parts, size, packed = [], 0, memoryview(self.body)
         try:
             for start in range(0, len(packed), PACKED):

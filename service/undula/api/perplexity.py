@@ -10,6 +10,7 @@ from undula.api.call import Call, Reply
 from undula.api.decoding import First, Later, Raw, Request, decode, items, one_of, shown, value
 from undula.api.routes import Route
 from undula.core.errors import Invalid, TooLarge, UndulaError
+from undula.core.limits import ESCAPE
 from undula.core.model import AnyModel
 from undula.core.results import Failure, Results, only, sendable
 from undula.core.work import Work
@@ -18,7 +19,6 @@ from undula.tasks.perplexity.results import Score, Token
 from undula.tasks.perplexity.texts import as_prompt
 from undula.tasks.perplexity.windows import Asked
 
-ESCAPE = 6  # the most bytes of JSON that one byte of text takes
 PIECE = 20_000  # tokens that are written as JSON in about 5 ms
 _TOKENS = TypeAdapter(list[Token])
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from undula.client.http import Requests, in_parts
 from undula.core.errors import TooLarge, UndulaError
+from undula.core.limits import ESCAPE
 from undula.core.results import Results, received
 from undula.tasks.perplexity.results import Score
 from undula.tasks.perplexity.texts import as_prompt, as_text, as_texts, size_of
 
-ESCAPE = 6  # the most bytes of JSON that one byte of text takes
 ENVELOPE = 1024  # bytes left for a request's other fields
 
 

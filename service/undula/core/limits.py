@@ -5,6 +5,7 @@ from pydantic import Field, PositiveInt
 from undula.core.options import Options
 
 MIB = 2**20
+ESCAPE = 6  # the most bytes of JSON that one byte of text takes
 
 
 class Limits(Options):

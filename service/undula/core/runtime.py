@@ -43,7 +43,6 @@ class Runtime:
         self._session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=False)
         if device.name == "cuda" and CUDA not in self._session.get_providers():
             raise DeviceUnavailable(f"onnxruntime could not start CUDA. {_NEEDS}")
-        self.inputs: list[str] = [tensor.name for tensor in self._session.get_inputs()]
         self.outputs: list[str] = [tensor.name for tensor in self._session.get_outputs()]
 
     def run(self, inputs: Tensors) -> Tensors:
