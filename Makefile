@@ -29,7 +29,7 @@ lint: $(VENV)/.developing
 	$(BIN)/mypy
 
 bench: $(VENV)/.developing
-	$(BIN)/python benchmarks/classify.py
+	$(BIN)/python -m benchmarks.speed.servers
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

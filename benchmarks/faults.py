@@ -1,6 +1,6 @@
 """What a real server does when things go wrong.
 
-python benchmarks/faults.py [stop] [kill] [overload] [limits] [crowds] [holding] [stalls] [reloads] [soak]
+python -m benchmarks.faults [stop] [kill] [overload] [limits] [crowds] [holding] [stalls] [reloads] [soak]
 """
 
 import asyncio
@@ -19,11 +19,11 @@ import httpx
 import numpy as np
 import psutil
 import uvloop
-from harness import Server, load, loading, megabytes, peak_megabytes, processes
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from helpers import request, wait_until
+from benchmarks.harness import Server, load, loading, megabytes, peak_megabytes, processes
+from tests.helpers import request, wait_until
 from undula import Client
 from undula.core.bundle import SHIPPED
 

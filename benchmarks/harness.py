@@ -11,14 +11,15 @@ from pathlib import Path
 import psutil
 import uvloop
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from tests.helpers import Server
 
-from helpers import Server
+ROOT = Path(__file__).parents[1]
+PEERS = ROOT / "benchmarks/peers"
 
 
 def peer(script, *options, **more):
-    """A server from this folder that takes --port and answers /healthz."""
-    return Server(*options, command=[sys.executable, str(Path(__file__).parent / script)], **more)
+    """A server from peers/ that takes --port and answers /healthz."""
+    return Server(*options, command=[sys.executable, str(PEERS / script)], **more)
 
 
 def processes(server):

@@ -1,6 +1,6 @@
 """This tree beside another checkout, such as the last release, in turns within one run.
 
-python benchmarks/release.py OTHER_CHECKOUT    (its dependencies must be installed too)
+python -m benchmarks.speed.release OTHER_CHECKOUT    (its dependencies must be installed too)
 """
 
 import contextlib
@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import Server, load, processes, table
 
-from helpers import UNDULA
+from benchmarks.harness import ROOT, Server, load, processes, table
+from tests.helpers import UNDULA
 
 ROUNDS = 5
 BODIES = [json.dumps({"waveform": np.sin(np.arange(512) / rate).tolist()}).encode() for rate in range(9, 41)]
@@ -32,7 +32,7 @@ def once(server, environment):
 
 
 if __name__ == "__main__":
-    trees = {"This tree": Path(__file__).parents[1], "The other": Path(sys.argv[1])}
+    trees = {"This tree": ROOT, "The other": Path(sys.argv[1])}
     paths = [os.pathsep.join(str(tree / part) for part in ("service", "models")) for tree in trees.values()]
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(Server(env={"PYTHONPATH": path})) for path in paths]

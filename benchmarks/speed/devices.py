@@ -4,8 +4,8 @@ import json
 import sys
 
 import numpy as np
-from harness import Server, load, table
 
+from benchmarks.harness import Server, load, table
 from undula.core.runtime import cuda_problem
 
 WAVE = np.sin(np.arange(512) / 20).round(4).tolist()

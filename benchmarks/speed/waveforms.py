@@ -1,6 +1,6 @@
 """What the shipped classifier's views cost, beside any other bundle of the shapes under the same server.
 
-python benchmarks/waveforms_speed.py [BUNDLE...]
+python -m benchmarks.speed.waveforms [BUNDLE...]
 """
 
 import argparse
@@ -11,10 +11,10 @@ import timeit
 from functools import partial
 
 import numpy as np
-from harness import Server, load, table
 
-import signals
 import undula
+from benchmarks.harness import Server, load, table
+from tests import signals
 from undula.core.bundle import SHIPPED
 
 TRUTH = list(signals.PAPER) * 200

@@ -1,6 +1,6 @@
 """One worker under sensors that send in real time, at 12 kHz; and a long file through the command.
 
-python benchmarks/classify_live.py data/waveforms bundles/bearings [SENSORS,PIECE ...]
+python -m benchmarks.speed.sensors data/waveforms bundles/bearings [SENSORS,PIECE ...]
 
 It trains the bundle on the bearings' loads 0 to 2 if it is not there. The sensors replay load 3, as float32 frames.
 """
@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import uvloop
-from harness import processes, table
 from websockets.asyncio.client import connect
 
 import undula
-from helpers import Server
+from benchmarks.harness import processes, table
+from tests.helpers import Server
 
 RATE, SECONDS = 12_000, 8
 WITH_PEAK = "from undula.cli import main; main(); print(open('/proc/self/status').read())"

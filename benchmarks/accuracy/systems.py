@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from harness import table
 from onnx import numpy_helper
 
+from benchmarks.harness import table
 from undula.core import loading
 from undula.core.bundle import GRAPH, SHIPPED, Bundle
 from undula.tasks.forecast.live.detectors import TRIGGERS

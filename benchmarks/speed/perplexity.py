@@ -1,6 +1,6 @@
 """POST /perplexity beside plain FastAPI with eager PyTorch, and beside onnxruntime alone; and `--keep`.
 
-python benchmarks/perplexity.py TEXT [BUNDLE]
+python -m benchmarks.speed.perplexity TEXT [BUNDLE]
 """
 
 import asyncio
@@ -18,10 +18,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 import uvloop
-from harness import Server, load, loading, megabytes, peer, table
 
 import undula
-from helpers import UNDULA
+from benchmarks.harness import Server, load, loading, megabytes, peer, table
+from tests.helpers import UNDULA
 from undula.core.bundle import find
 from undula.tasks.perplexity.windows import Asked, Text
 
@@ -70,9 +70,7 @@ def throughput(bundle, text):
     }
     with (
         Server("--models", bundle, "--workers", CORES) as ours,
-        peer(
-            "peers/eager_language.py", "--workers", CORES, env={"BUNDLE": str(bundle)}, probe="/docs"
-        ) as theirs,
+        peer("eager_language.py", "--workers", CORES, env={"BUNDLE": str(bundle)}, probe="/docs") as theirs,
     ):
         time.sleep(5)  # for the last worker of each
         for name, (texts, connections) in loads.items():

@@ -1,6 +1,6 @@
 """Prepares the shipped language model's text: WikiText-2 as people type it, and the State of the Union.
 
-python benchmarks/corpus.py data/text data/english
+python -m benchmarks.english.corpus data/text data/english
 
 The first folder holds wikitext-2/wiki.{train.tokens,valid.tokens,test.raw}.gz and prose/state_of_the_union.txt.gz.
 """

@@ -1,8 +1,8 @@
 """Trained classifiers beside aeon's MiniRocket, in bulk on one core; then each interface, and the training command.
 
-python benchmarks/recordings_speed.py data/waveforms bundles/ucr PYTHON_WITH_AEON
+python -m benchmarks.speed.recordings data/waveforms bundles/ucr PYTHON_WITH_AEON
 
-The bundles are those of recordings_accuracy.py. The two take turns on the same core, and each one's best pass counts.
+The bundles are those of accuracy.recordings. The two take turns on the same core, and each one's best pass counts.
 """
 
 import json
@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import load, table
 
-from helpers import Server, undula
-from recordings_accuracy import splits
+from benchmarks.accuracy.recordings import splits
+from benchmarks.harness import PEERS, load, table
+from tests.helpers import Server, undula
 from undula import Client
 from undula import load as load_model
 
@@ -36,7 +36,7 @@ def beside_peer(data, bundles, python):
     for name in sorted(path.name for path in (data / "ucr").iterdir()):
         train, test = splits(data, name)
         x, model = np.loadtxt(test)[:, 1:].astype(np.float32), load_model(bundles / name)
-        command = [python, Path(__file__).parent / "peers/minirocket.py", train, test]
+        command = [python, PEERS / "minirocket.py", train, test]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env=os.environ | ONE_THREAD, **pipes) as peer:
             accuracy, times = json.loads(peer.stdout.readline()), []

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import uvloop
-from harness import Server, megabytes, processes, table
 from websockets.asyncio.client import connect
 
+from benchmarks.harness import PEERS, Server, megabytes, processes, table
 from undula_training.forecaster.systems import SYSTEMS
 
 RUNS = SYSTEMS["duffing"].simulate(SYSTEMS["duffing"].starts(64, np.random.default_rng(0)), 9999)
@@ -102,7 +102,7 @@ async def main(given):
             path = ":".join(str(given.before / part) for part in ("service", "models"))
             servers["Undula, before"] = stack.enter_context(Server(env={"PYTHONPATH": path}))
         if given.jax:
-            command = [given.jax, str(Path(__file__).parent / "peers/jax_forecast.py")]
+            command = [given.jax, str(PEERS / "jax_forecast.py")]
             servers["JAX"] = stack.enter_context(Server(command=command))
         for server in servers.values():
             np.testing.assert_allclose(await first_forecast(server), await first_forecast(ours), atol=1e-3)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import table
 
 import undula
+from benchmarks.harness import table
 
 TRAINED = 400
 SENSITIVITIES = (0.8, 1, 1.25, 1.5)

@@ -6,9 +6,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from harness import Server, load, table
 
-import signals
+from benchmarks.harness import Server, load, table
+from tests import signals
 from undula.core.bundle import GRAPH, SHIPPED, Bundle
 from undula.core.runtime import Runtime
 from undula.tasks.classify.blocks import Details

@@ -1,6 +1,6 @@
 """Sin against ReLU on WikiText-2 as published: equal size, tokens and batches, three seeds each.
 
-python benchmarks/activations.py data/text/wikitext-2 bundles/activations
+python -m benchmarks.papers.activations data/text/wikitext-2 bundles/activations
 """
 
 import math
@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import table
 
 import undula
+from benchmarks.harness import table
 from undula.readers.prose import read_texts
 
 EPOCHS = 0.15

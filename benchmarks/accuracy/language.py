@@ -1,8 +1,9 @@
 """Language models beside a KenLM 5-gram: on Wikipedia, on news, on BLiMP and against nonsense.
 
-python benchmarks/language_quality.py data/english data/text [MODEL ...] [--kenlm FOLDER]
+python -m benchmarks.accuracy.language data/english data/text [MODEL ...] [--kenlm FOLDER]
 
-corpus.py makes the first folder. The second holds news.jsonl.gz and blimp/*.jsonl.gz. KenLM's holds lmplz and query.
+english.corpus makes the first folder. The second holds news.jsonl.gz and blimp/*.jsonl.gz.
+KenLM's holds lmplz and query.
 """
 
 import argparse
@@ -15,9 +16,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import table
 
 import undula
+from benchmarks.harness import table
 from undula.readers.prose import read_texts
 from undula_training.language.evaluate import evaluate
 

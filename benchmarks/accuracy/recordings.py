@@ -1,9 +1,9 @@
 """Training with no options on the UCR sets and the spoken digits; then their test splits.
 
-python benchmarks/recordings_accuracy.py data/waveforms bundles/ucr
+python -m benchmarks.accuracy.recordings data/waveforms bundles/ucr
 
 The folder holds ucr/NAME/NAME_{TRAIN,TEST}.tsv, spoken_digits/{train,test}/DIGIT/*.wav, and published_accuracy.csv with
-the columns dataset and minirocket. The bundles are those that recordings_speed.py times.
+the columns dataset and minirocket. The bundles are those that speed.recordings times.
 """
 
 import contextlib
@@ -12,9 +12,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import table
 
 import undula
+from benchmarks.harness import table
 from undula_training.checkpoint import Checkpoint
 
 

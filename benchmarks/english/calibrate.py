@@ -1,6 +1,6 @@
 """Ships a bundle's graph as `english`, with normalising, percentiles and flags, and no checkpoint.
 
-python benchmarks/calibrate_english.py BUNDLE data/english/test.txt        corpus.py makes that file
+python -m benchmarks.english.calibrate BUNDLE data/english/test.txt        english.corpus makes that file
 """
 
 import sys

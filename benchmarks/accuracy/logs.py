@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import table
 from numpy.lib.stride_tricks import sliding_window_view
 
 import undula
+from benchmarks.harness import table
 from undula_training.forecaster.log import evenly
 
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import tritonclient.http as triton
-from harness import Server, table
 from websockets.sync.client import connect
 
-import signals
-from helpers import undula
+from benchmarks.harness import ROOT, Server, table
+from tests import signals
+from tests.helpers import undula
 from undula import Client, load
 from undula.core.runtime import Runtime
 
 rng = np.random.default_rng(7)
-PROSE = (Path(__file__).parents[1] / "LICENSE").read_text().split()
+PROSE = (ROOT / "LICENSE").read_text().split()
 
 
 def timed(action, seconds=0.4):

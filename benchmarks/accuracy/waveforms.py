@@ -1,6 +1,6 @@
 """The shipped classifier's accuracy, on signals that its training code did not make.
 
-python benchmarks/waveforms_accuracy.py [--model BUNDLE] [--data data/waveforms] [--split TEST]
+python -m benchmarks.accuracy.waveforms [--model BUNDLE] [--data data/waveforms] [--split TEST]
 
 The data folder holds ucr/NAME/NAME_SPLIT.tsv, spoken_digits/SPLIT/, bearings/ (WAV files at any depth),
 activity/ (index, x, y, z, activity), ecg_beats.npz and scope_csv/.
@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from harness import table
 
-import signals
 import undula
+from benchmarks.harness import table
+from tests import signals
 from undula import readers
 
 # For each signal of each file, the answers that are right. They are model-labelled, from plots.

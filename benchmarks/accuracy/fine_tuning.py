@@ -1,6 +1,6 @@
 """Fine-tuning `english` on 100 kB of a text, beside `english` itself and training from nothing.
 
-python benchmarks/language_tuning.py TEXT        with a paragraph on each line
+python -m benchmarks.accuracy.fine_tuning TEXT        with a paragraph on each line
 
 The models are thrown away. They are measured on the last 50 kB, which none of them saw.
 """
@@ -11,9 +11,8 @@ import tempfile
 from itertools import accumulate
 from pathlib import Path
 
-from harness import table
-
 import undula
+from benchmarks.harness import table
 from undula.readers.prose import read_texts
 from undula_training.language.evaluate import evaluate
 

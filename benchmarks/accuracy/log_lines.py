@@ -1,6 +1,6 @@
 """A model of a log's normal lines, as a detector of its alerts, beside looking each line's template up.
 
-python benchmarks/language_logs.py data/text/logs/BGL_2k.log.gz [--from english]
+python -m benchmarks.accuracy.log_lines data/text/logs/BGL_2k.log.gz [--from english]
 """
 
 import argparse
@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import table
 from scipy.stats import mannwhitneyu
 
 import undula
+from benchmarks.harness import table
 from undula.readers.prose import read_texts
 
 

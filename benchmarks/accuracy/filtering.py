@@ -1,6 +1,6 @@
 """What `--keep` keeps of prose and of junk, beside a plain cut on bits a byte.
 
-python benchmarks/language_filter.py data/text/news.jsonl.gz HANDBOOK [--model BUNDLE]
+python -m benchmarks.accuracy.filtering data/text/news.jsonl.gz HANDBOOK [--model BUNDLE]
 
 HANDBOOK is the html folder of Debian's package debian-handbook, which gives real markup, menus and other languages.
 The rest of the junk is made from the news.
@@ -14,9 +14,9 @@ import uuid
 from pathlib import Path
 
 import numpy as np
-from harness import table
 
 import undula
+from benchmarks.harness import table
 from undula.readers.prose import read_texts
 
 EACH = 100

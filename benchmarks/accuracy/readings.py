@@ -3,9 +3,9 @@
 import argparse
 
 import numpy as np
-from harness import table
 
 import undula
+from benchmarks.harness import table
 from undula.tasks.forecast.results import SessionOptions
 from undula_training.forecaster.evaluate import forecasts
 from undula_training.forecaster.systems import SYSTEMS

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow.csv
-from harness import table
 
+from benchmarks.harness import table
 from undula.readers import ReadOptions, read_signals
 
 

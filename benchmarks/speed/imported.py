@@ -1,6 +1,6 @@
 """An imported model beside transformers with padded batches, on texts of mixed length.
 
-python benchmarks/language_import.py distilbert/distilgpt2 BUNDLE TEXT        `undula import` makes the bundle
+python -m benchmarks.speed.imported distilbert/distilgpt2 BUNDLE TEXT        `undula import` makes the bundle
 """
 
 import os
@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import Server, table
 from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import undula
+from benchmarks.harness import Server, table
 
 TEXTS, SHORTEST, LONGEST = 64, 20, 2000  # characters, spread evenly in their logarithm
 

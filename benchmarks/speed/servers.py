@@ -1,6 +1,6 @@
 """POST /classify beside other servers, with the same ONNX file, preprocessing and cores.
 
-python benchmarks/classify.py [--only NAME...] [--tune] [--ucr data/waveforms/ucr/ECG5000 BUNDLE]
+python -m benchmarks.speed.servers [--only NAME...] [--tune] [--ucr data/waveforms/ucr/ECG5000 BUNDLE]
 
 With --ucr it serves a bundle trained on that set, beside MiniRocket too, in place of the shipped model.
 """
@@ -15,14 +15,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from harness import Server, load, table
 
-import signals
 import undula
-from helpers import wait_until
+from benchmarks.harness import PEERS, ROOT, Server, load, table
+from tests import signals
+from tests.helpers import wait_until
 from undula.core.bundle import SHIPPED
-
-ROOT = Path(__file__).parents[1]
 
 
 class Contender(NamedTuple):
@@ -89,7 +87,7 @@ def start(name, settings, job):
     env = {"BUNDLE": str(job.bundle.resolve()), "PYTHONPATH": f"{ROOT}/service:{ROOT}/models"}
     env |= {"OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
     env |= {"MINIROCKET": str(job.training)} if name == "minirocket" else {}
-    command = [python, ROOT / f"benchmarks/peers/with_{contender.script}.py"]
+    command = [python, PEERS / f"with_{contender.script}.py"]
     return Server(*settings.split(), command=command, env=env, probe=contender.probe)
 
 

@@ -1,6 +1,6 @@
 """Unseen faults, other people and added classes, on real recordings and with default settings.
 
-python benchmarks/recordings_health.py data/waveforms [bearings] [beats] [activity] [adding]
+python -m benchmarks.accuracy.monitoring data/waveforms [bearings] [beats] [activity] [adding]
 
 The folder holds bearings/{007,021}/{ball,inner,outer}/load{0,1,2,3}.wav, ecg_beats.npz, activity/PERSON.csv.gz and the
 UCR sets. docs/monitoring.md names their sources.
@@ -15,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from harness import table
 
 import undula
-from recordings_accuracy import splits
+from benchmarks.accuracy.recordings import splits
+from benchmarks.harness import table
 from undula.readers import ReadOptions, Signal, read_labelled
 from undula_training.classifier.evaluate import evaluate
 
