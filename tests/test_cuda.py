@@ -14,8 +14,9 @@ def both():
         yield cpu, cuda
 
 
-def test_every_model_is_on_the_gpu(both):
-    assert {model["device"] for model in both[1].http.get("/models").json()["models"]} == {"cuda"}
+def test_all_but_the_forecasters_are_on_the_gpu(both):
+    devices = {model["task"]: model["device"] for model in both[1].http.get("/models").json()["models"]}
+    assert devices == {"classify": "cuda", "perplexity": "cuda", "forecast": "cpu"}
 
 
 def test_probabilities_match_the_cpus(both):
@@ -32,10 +33,3 @@ def test_token_scores_match_the_cpus(both):
     answers = (server.post("/perplexity", texts=texts, per_token=True)["results"] for server in both)
     scores = ([token["log_probability"] for r in results for token in r["tokens"]] for results in answers)
     np.testing.assert_allclose(*scores, atol=1e-4)
-
-
-def test_forecasts_match_the_cpus(both):
-    request = {"model": "duffing", "observations": [[1.2, 0.4]], "horizon": 200, "trigger": "periodic"}
-    np.testing.assert_allclose(
-        *(server.post("/forecast", **request)["forecast"] for server in both), atol=1e-3
-    )

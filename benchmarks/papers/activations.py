@@ -1,10 +1,12 @@
-"""Sin against ReLU on WikiText-2 as published: equal size, tokens and batches, three seeds each.
+"""Sin against ReLU on WikiText-2 as published, with equal size, tokens and batches.
 
-python -m benchmarks.papers.activations data/text/wikitext-2 bundles/activations
+python -m benchmarks.papers.activations data/text/wikitext-2 bundles/activations [--preset paper] [--epochs N]
+
+A bundle that is already there is not trained again, so `--activations` and `--seeds` can share the runs out.
 """
 
+import argparse
 import math
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,8 @@ import undula
 from benchmarks.harness import table
 from undula.readers.prose import read_texts
 
-EPOCHS = 0.15
 POSITIONS = [(1, 50), (51, 100), (101, 256)]
+NO_HURRY = 10**6  # minutes, so that the epochs end every run
 
 
 def perplexities(model, text):
@@ -29,19 +31,32 @@ def perplexities(model, text):
     ]
 
 
-def row(data, out, activation):
-    results = []
-    for seed in range(3):
-        bundle = out / f"{activation}-{seed}"
-        if not (bundle / "manifest.json").exists():
-            options = {"activation": activation, "seed": seed, "epochs": EPOCHS, "minutes": 60, "raw": True}
-            undula.train_language(data / "wiki.train.tokens.gz", out=bundle, **options)
-        results.append(perplexities(undula.load(bundle), *read_texts([data / "wiki.test.tokens.gz"])))
-    return activation, *(
-        f"{np.mean(runs):.1f} ± {np.std(runs, ddof=1):.1f}" for runs in np.transpose(results)
-    )
+def row(given, activation, seed):
+    bundle = given.out / f"{given.preset}-{activation}-{seed}"
+    if not (bundle / "manifest.json").exists():
+        options = {"activation": activation, "seed": seed, "preset": given.preset, "epochs": given.epochs}
+        undula.train_language(
+            given.data / "wiki.train.tokens.gz", out=bundle, minutes=NO_HURRY, raw=True, **options
+        )
+    found = perplexities(undula.load(bundle), *read_texts([given.data / "wiki.test.tokens.gz"]))
+    return activation, seed, *(f"{perplexity:.2f}" for perplexity in found)
 
 
 if __name__ == "__main__":
-    header = ["Activation", "A word", *(f"A token, positions {first}-{last}" for first, last in POSITIONS)]
-    table(header, (row(*map(Path, sys.argv[1:]), activation) for activation in ("sin", "relu")))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--preset", default="default")
+    parser.add_argument("--epochs", type=float)
+    parser.add_argument("--activations", nargs="+", default=["sin", "relu"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    given = parser.parse_args()
+    table(
+        [
+            "Activation",
+            "Seed",
+            "A word",
+            *(f"A token, positions {first}-{last}" for first, last in POSITIONS),
+        ],
+        [row(given, activation, seed) for activation in given.activations for seed in given.seeds],
+    )

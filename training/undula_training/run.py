@@ -119,7 +119,7 @@ class Run:
             if self.options.resume:
                 self._saved = self._unfinished()
             # A notebook's own random numbers and arithmetic are left as they were.
-            stack.enter_context(torch.random.fork_rng([]))
+            stack.enter_context(torch.random.fork_rng([self.device] if self.device.type == "cuda" else []))
             stack.callback(torch.set_flush_denormal, False)
             torch.manual_seed(self.seed)
             self._stack = stack.pop_all()

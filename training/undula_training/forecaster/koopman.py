@@ -82,7 +82,10 @@ class Koopman(nn.Module):
         return torch.cat([self.query.weight, self.key.weight / root, self.value.weight / root])
 
     def roll(self, latent: Tensor, reencode: Tensor, remember: bool) -> Tensor:
-        """The latents that follow, [batch, step, latent], each re-encoded afterwards where `reencode` says."""
+        """The latents that follow, [batch, step, latent], each re-encoded afterwards where `reencode` says.
+
+        That stays on the CPU, so that asking it never waits for a GPU.
+        """
         operator, projection, weights = self.operator().T, self.projection().T, self.position.exp()
         memory = latent.new_zeros(len(latent), self.config.memory - 1, 2 * self.config.latent)
         latents = []
@@ -91,7 +94,8 @@ class Koopman(nn.Module):
                 latent, memory = attend(latent, memory, projection, weights[min(step, len(weights) - 1)])
             latents.append(latent := latent @ operator)
             if step + 1 < reencode.shape[1] and chosen.any():
-                latent = torch.where(chosen[:, None], self.codec.encode(self.codec.decode(latent)), latent)
+                projected = self.codec.encode(self.codec.decode(latent))
+                latent = torch.where(chosen[:, None].to(latent.device), projected, latent)
         return torch.stack(latents, 1)
 
 

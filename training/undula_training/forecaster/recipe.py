@@ -116,7 +116,7 @@ class Learner:
             reencode = rng.random(reencode.shape) < rng.uniform(*phase.reencode, (batch, 1))
             reencode[:, 2:] |= ~(reencode[:, 1:-1] | reencode[:, :-2])
         encoded = codec.encode(states if phase.linearity else states[:, :1])
-        latents = network.roll(encoded[:, 0], torch.from_numpy(reencode).to(states.device), phase.remember)
+        latents = network.roll(encoded[:, 0], torch.from_numpy(reencode), phase.remember)
         losses = phase.prediction * measure((codec.decode(latents) - states[:, 1:])[..., :variables])
         if phase.linearity:
             losses = losses + phase.linearity * measure(latents - encoded[:, 1:])
