@@ -6,6 +6,7 @@ With --ucr it serves a bundle trained on that set, beside MiniRocket too, in pla
 """
 
 import argparse
+import contextlib
 import io
 import json
 import statistics
@@ -96,32 +97,46 @@ def as_npy(wave):
     return file.getvalue()
 
 
-def measure(name, settings, job, seconds, rounds):
-    forms = {"JSON": [json.dumps({"waveform": wave}).encode() for wave in job.waves.tolist()]}
-    forms |= {"Binary": list(map(as_npy, job.waves))} if CONTENDERS[name].binary else {}
-
-    def timed(settings, connections, rounds):
-        with start(name, settings, job) as server:
-            wait_until(lambda: load(server, "/classify", forms["JSON"], 8, 0.5).rate > 100, 240)
+def rounds(entries, job, connections, seconds, count):
+    """For each server and form of body, its results. All are up at once, and take turns, so that noise hits all."""
+    forms = {
+        "JSON": [json.dumps({"waveform": wave}).encode() for wave in job.waves.tolist()],
+        "Binary": list(map(as_npy, job.waves)),
+    }
+    found = {
+        (entry, form): []
+        for entry in entries
+        for form in forms
+        if form == "JSON" or CONTENDERS[entry[0]].binary
+    }
+    with contextlib.ExitStack() as stack:
+        servers = {entry: stack.enter_context(start(*entry, job)) for entry in entries}
+        for server in servers.values():
+            wait_until(lambda server=server: load(server, "/classify", forms["JSON"], 8, 0.5).rate > 100, 240)
             load(server, "/classify", forms["JSON"], 8, 1.5)  # every worker has started, and is warm
-            return [
-                [load(server, "/classify", bodies, connections, seconds) for _ in range(rounds)]
-                for bodies in forms.values()
-            ]
+        for _ in range(count):
+            for (entry, form), results in found.items():
+                results.append(load(servers[entry], "/classify", forms[form], connections, seconds))
+    return found
 
-    for form, crowded, (alone,) in zip(
-        forms, timed(settings, 64, rounds), timed(CONTENDERS[name].alone, 1, 1), strict=True
-    ):
-        for result in (*crowded, alone):
-            assert set(result.statuses) == {200}, f"{name} answered {set(result.statuses)}"
-            right = np.mean(
-                [json.loads(answer)["label"] == job.labels[at] for at, answer in result.answers.items()]
-            )
-            assert right >= job.least_right, f"{name} has {right:.1%} right"
-        rates = [result.rate for result in crowded]
+
+def share_right(name, result, job):
+    assert set(result.statuses) == {200}, f"{name} answered {set(result.statuses)}"
+    right = np.mean([json.loads(answer)["label"] == job.labels[at] for at, answer in result.answers.items()])
+    assert right >= job.least_right, f"{name} has {right:.1%} right"
+    return right
+
+
+def measure(entries, job, seconds, count):
+    crowded = rounds(entries, job, 64, seconds, count)
+    alone = rounds({(name, CONTENDERS[name].alone): None for name, _ in entries}, job, 1, seconds, 1)
+    for ((name, settings), form), results in crowded.items():
+        (lone,) = alone[(name, CONTENDERS[name].alone), form]
+        right = [share_right(name, result, job) for result in (lone, *results)][-1]
+        rates = [result.rate for result in results]
         rate = f"{statistics.median(rates):,.0f} ({min(rates):,.0f}-{max(rates):,.0f})"
-        tail = statistics.median(result.ms(99) for result in crowded)
-        yield name, settings, form, rate, f"{tail:.1f}", f"{alone.ms():.2f}", f"{right:.1%}"
+        tail = statistics.median(result.ms(99) for result in results)
+        yield name, settings, form, rate, f"{tail:.1f}", f"{lone.ms():.2f}", f"{right:.1%}"
 
 
 def job_for(ucr):
@@ -144,16 +159,17 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=CONTENDERS)
     parser.add_argument("--tune", action="store_true", help="try each server's other settings too")
     parser.add_argument("--ucr", nargs=2, type=Path, metavar=("FOLDER", "BUNDLE"))
-    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     job = job_for(arguments.ucr)
     names = ["undula", "mosec", *(["minirocket"] if arguments.ucr else ["fastapi", "bentoml", "litserve"])]
+    entries = [
+        (name, settings)
+        for name in arguments.only or names
+        for settings in CONTENDERS[name].crowded[: None if arguments.tune else 1]
+    ]
     table(
         ["Server", "Settings", "Body", "Requests/s, 64 connections", "p99, ms", "Median alone, ms", "Right"],
-        (
-            row
-            for name in arguments.only or names
-            for settings in CONTENDERS[name].crowded[: None if arguments.tune else 1]
-            for row in measure(name, settings, job, arguments.seconds, 1 if arguments.tune else 3)
-        ),
+        measure(entries, job, arguments.seconds, arguments.rounds),
     )
