@@ -5,11 +5,19 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import signal
 
+from helpers import modules_after
+from undula.tasks.classify import views as module
 from undula.tasks.classify.views import CLOSE_UP, LENGTH, LEVELS, OUTLINE, PER_PERIOD, SECTIONS, views
 
 
 def tokens(wave):
     return views(wave[None]).reshape(SECTIONS, -1)
+
+
+def uncompiled(waves):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "_compiled", lambda: (module._scale, module._look))
+        return views(waves)
 
 
 def period_of(wave):
@@ -84,9 +92,23 @@ def test_any_type_of_number_gives_the_same(kind):
 def test_any_finite_waveform_has_bounded_views(kind, data):
     largest = float(np.finfo(np.float32).max)
     numbers = st.floats(-largest, largest, width=np.finfo(kind).bits)
-    found = views(
-        data.draw(arrays(kind, st.tuples(st.integers(1, 3), st.integers(2, 300)), elements=numbers))
-    )
+    waves = data.draw(arrays(kind, st.tuples(st.integers(1, 3), st.integers(2, 300)), elements=numbers))
+    found = views(waves)
+    np.testing.assert_array_equal(uncompiled(waves), found)
     assert found.shape[1] == LENGTH
     assert found.dtype == np.float32
     assert np.abs(found).max() < 4
+
+
+@given(st.integers(8, 3000), st.floats(2, 500))
+def test_python_and_numba_give_the_same_bits(length, period):
+    wave = signal.sawtooth(np.arange(length) / period) + np.random.default_rng(length).normal(0, 0.1, length)
+    np.testing.assert_array_equal(uncompiled(wave[None]), views(wave[None]))
+
+
+@pytest.mark.parametrize("samples", [2000, 200_000])
+def test_the_command_starts_numba_only_for_a_large_job(tmp_path, samples):
+    np.save(path := tmp_path / "wave.npy", np.sin(np.arange(samples) / 20))
+    loaded = modules_after(f"import undula.cli; undula.cli.main(['classify', {str(path)!r}])")
+    assert "sin" in loaded  # the label that it printed
+    assert ("numba" in loaded) == (samples > module.UNCOMPILED)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undula.core.bundle import Stored
+from undula.tasks.classify.views import views
 
 Waveforms = NDArray[np.float64]  # [count, channels, samples]
 
@@ -30,8 +31,6 @@ class Preparation(Stored):
 
     def apply(self, x: NDArray[Any]) -> NDArray[np.float32]:
         if self.lengths == "views":
-            from undula.tasks.classify.views import views  # no other kind needs to wait for Numba
-
             return views(x[:, 0])[:, None]
         x = np.asarray(x, np.float64)
         if self.amplitude == "robust":

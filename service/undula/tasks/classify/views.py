@@ -6,15 +6,18 @@ an oscilloscope's trigger would start them, so those of a periodic signal are al
 
 Bundles are trained on exactly these numbers: a change to them needs a new kind of `Preparation`.
 NumPy sorts and transforms. The rest is compiled, since as a hundred NumPy calls it took longer than the network.
+Python can run the same functions, to the same bits: `np.float64` stands where Numba would widen and NumPy would not.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from undula.core.compiling import compiled, entry
+from undula.core.errors import ON_COMMAND_LINE
 
 Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -41,6 +44,12 @@ TINY = 2e-13  # far below any power that single precision resolves
 # The places that stand for a longer capture in its levels. The golden ratio is in step with no period.
 _SCATTERED = np.sort(np.arange(2**14) * 0.6180339887498949 % 1)
 
+# Numba takes half a second to start, so a command does without it for its first tenth of a second.
+UNCOMPILED, SIGNAL = 60_000, 500  # samples; and as many take as long as the rest of a signal's views
+_samples_seen = 0
+
+Loops = tuple[Callable[..., None], Callable[..., None]]
+
 
 def views(raw: NDArray[Any]) -> Singles:
     """[count, samples], in any unit, to [count, LENGTH]."""
@@ -52,13 +61,30 @@ def views(raw: NDArray[Any]) -> Singles:
     x, tamed = np.empty((2, count, samples), np.float32)
     tokens = np.empty((count, SECTIONS, TOKEN), np.float32)
     ordered = np.asarray(np.sort(kept), np.float64, "C")
+    scale, look = _loops(count * (samples + SIGNAL))
     # Numba would compile anew for each other type and layout.
-    _scale(np.require(raw, np.float64, ("C", "A", "W")), ordered, x, tamed, tokens)
-    _look(x, np.fft.rfft(tamed[:, :size], norm="forward"), size, tokens)
+    scale(np.require(raw, np.float64, ("C", "A", "W")), ordered, x, tamed, tokens)
+    look(x, np.fft.rfft(tamed[:, :size], norm="forward"), size, tokens)
     return tokens.reshape(count, LENGTH)
 
 
-@entry
+def _loops(samples: int) -> Loops:
+    global _samples_seen
+    _samples_seen += samples
+    return (_scale, _look) if _samples_seen <= UNCOMPILED and ON_COMMAND_LINE.get() else _compiled()
+
+
+@functools.cache
+def _compiled() -> Loops:
+    from numba.extending import register_jitable
+
+    from undula.core.compiling import entry
+
+    for helper in (_clipped, _fundamental, _close_ups, _outlines, _average):
+        register_jitable(error_model="numpy", no_cfunc_wrapper=True)(helper)
+    return entry(_scale), entry(_look)
+
+
 def _scale(raw: Doubles, ordered: Doubles, x: Singles, tamed: Singles, tokens: Singles) -> None:
     """Centres on the median, scales by the spread of the middle three quarters, and clips. Notes the levels."""
     last, levels = ordered.shape[1] - 1, np.empty(LEVELS)
@@ -82,7 +108,6 @@ def _scale(raw: Doubles, ordered: Doubles, x: Singles, tamed: Singles, tokens: S
             x[row, at], tamed[row, at] = _clipped(value, CLIP), _clipped(value, CLIP / 2)
 
 
-@entry
 def _look(x: Singles, spectra: Spectra, size: int, tokens: Singles) -> None:
     samples, power = x.shape[1], np.zeros(spectra.shape[1] + 1, np.float32)
     for row in range(len(x)):
@@ -99,24 +124,22 @@ def _look(x: Singles, spectra: Spectra, size: int, tokens: Singles) -> None:
                 tokens[row, section, at] = first[at]
 
 
-@compiled
 def _clipped(value: float, limit: float) -> float:
     """Even a NaN ends up within the limit, so no index is ever made from one."""
     return limit if value > limit else value if value > -limit else -limit
 
 
-@compiled
 def _fundamental(spectrum: Spectra, size: int, power: Singles) -> tuple[float, float, float]:
     """The period of the lowest strong line and the time of one of its crests; and the strongest's share of the power.
 
     A signal with no period gets one all the same, and close-ups that disagree.
     """
-    bins, total, strongest = len(spectrum), TINY, 0.0
+    bins, total, strongest = len(spectrum), np.float64(TINY), np.float64(0)
     spectrum[0] = 0
     for k in range(1, bins):
         power[k] = spectrum[k].real ** 2 + spectrum[k].imag ** 2
         total += power[k]
-        strongest = max(strongest, float(power[k - 1] + power[k]))  # a line between two bins shows in both
+        strongest = max(strongest, np.float64(power[k - 1] + power[k]))  # a line between bins shows in both
     first = 0
     while power[first] + power[first + 1] < FUNDAMENTAL * strongest:
         first += 1
@@ -125,7 +148,8 @@ def _fundamental(spectrum: Spectra, size: int, power: Singles) -> tuple[float, f
     for k in range(2, min(first * 29 // 20 + 3, bins)):
         if power[k] > power[peak]:
             peak = k
-    before, at, after = spectrum[peak - 1], spectrum[peak], spectrum[peak + 1] if peak + 1 < bins else 0j
+    before, at = np.complex128(spectrum[peak - 1]), np.complex128(spectrum[peak])
+    after = np.complex128(spectrum[peak + 1] if peak + 1 < bins else 0j)
     # Jacobsen's estimate of where a line lies between bins.
     bend = 2 * at - before - after
     offset = ((before - after) * bend.conjugate()).real / (bend.real**2 + bend.imag**2 + TINY**2)
@@ -135,7 +159,6 @@ def _fundamental(spectrum: Spectra, size: int, power: Singles) -> tuple[float, f
     return period, crest, strongest / total
 
 
-@compiled
 def _close_ups(x: Singles, period: float, crest: float, tokens: Singles) -> float:
     """Each has a crest in its middle, if there is room. Returns the height by which they are scaled."""
     end = len(x) - 1e-6  # just inside the last sample
@@ -149,11 +172,10 @@ def _close_ups(x: Singles, period: float, crest: float, tokens: Singles) -> floa
     height += 0.001 / step
     for section in range(SECTIONS):
         for at in range(CLOSE_UP):
-            tokens[section, at] *= 2 / height
+            tokens[section, at] *= np.float64(2 / height)
     return height
 
 
-@compiled
 def _outlines(x: Singles, tokens: Singles) -> None:
     """The mean; the root mean square; and the root of that of the steps, which spans several decades."""
     samples, points = len(x), SECTIONS * ENVELOPE
@@ -163,7 +185,7 @@ def _outlines(x: Singles, tokens: Singles) -> None:
     for point in range(points):
         start = point * samples // points
         end = max((point + 1) * samples // points, start + 1)
-        loudness, roughness, before = 0.0, 0.0, x[abs(start - 1)]
+        loudness, roughness, before = np.float64(0), np.float64(0), x[abs(start - 1)]
         for value in x[start:end]:
             loudness += value * value
             roughness += (value - before) * (value - before)
@@ -173,10 +195,9 @@ def _outlines(x: Singles, tokens: Singles) -> None:
         tokens[section, at + ENVELOPE] = math.sqrt(math.sqrt(roughness / (end - start)))
 
 
-@compiled
 def _average(x: Singles, start: float, step: float, means: Singles) -> float:
     """Over each `step` from `start`, where a sample holds until the next. Returns the largest, ignoring its sign."""
-    at = int(start)
+    at, start = int(start), np.float64(start)
     area, largest = (at - start) * x[at], 0.0
     for point in range(len(means)):
         edge = start + (point + 1) * step
