@@ -71,6 +71,16 @@ def test_no_row_vanishes_before_a_gap_or_past_a_requests_limit(frames, panel, si
     expect(forecaster.find(".stretch").first).to_contain_text("2024-03-01 12:20 to 12:39")
 
 
+def test_a_long_log_is_plotted_before_its_alarms_have_come(panel, page):
+    forecaster = panel("forecast", "oven")
+    page.evaluate("WebSocket.prototype.send = () => {}")
+    forecaster.upload(oven_csv(oven(np.random.default_rng(2), 10_900)))
+    expect(forecaster.find(".account")).to_contain_text("10,900 rows")
+    expect(forecaster.find(".plot h3")).to_have_text(["core (°C)", "wall (°C)", "Input: power"])
+    assert "2024-03-07" in "".join(forecaster.written("center", 2))
+    assert forecaster.settle("pending").headline.count() == 0
+
+
 def test_a_log_past_the_limit_keeps_its_newest_rows_and_counts_the_rest(monkeypatch):
     monkeypatch.setattr(previews, "MOST_POINTS", 50)
     steps = np.arange(60)

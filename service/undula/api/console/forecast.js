@@ -104,6 +104,7 @@ export class Forecast extends Panel {
     const run = new Run(log, played);
     let plan;
     this.#setPaused(!played);
+    if (!played && log.length > most) this.#plots.show(log.scene());
     for (this.#next = 0; this.#next < log.length; ) {
       const [from, due] = [this.#next, performance.now() + TICK];
       if (from && log.starts.includes(from)) {

@@ -28,6 +28,14 @@ export class Log {
     ].join("");
   }
 
+  // The rows alone, to be plotted while a session has yet to follow them.
+  scene() {
+    const { axis, times, first, names, variables } = this;
+    const title = (index) => (index < variables.length ? "" : "Input: ") + names[index];
+    const rows = this.columns.map((values, index) => ({ name: title(index), series: [{ values, colour: "trace" }] }));
+    return { x: { ...axis, values: times ?? this.columns[0].map((_, row) => first + row) }, rows };
+  }
+
   // The row after the last of the unbroken stretch that holds `row`.
   endOf(row) {
     return this.starts.find((start) => start > row) ?? this.length;
