@@ -1,15 +1,18 @@
 """A user's file through one model."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from undula import readers
 from undula.core.errors import UndulaError
 from undula.core.work import Work
 from undula.tasks.classify.arrays import check_numbers
-from undula.tasks.classify.blocks import Details, SignalOptions
+from undula.tasks.classify.blocks import Block, Details, Door, SignalOptions
 from undula.tasks.classify.results import Classification, FileResults, SignalClassification, SignalFailure
 from undula.tasks.classify.timeline import Timeline
 
@@ -30,11 +33,19 @@ def channels_of(details: Details) -> "readers.Channels":
 def classifying_signals(
     model: "Classifier", signals: "readers.Signals", asked: SignalOptions
 ) -> Work[FileResults]:
-    blocks = (
-        model.door.admit(signal.values, _where(signal), asked, signal.sample_rate) for signal in signals
-    )
-    outcomes = yield from model.classifying(blocks)
+    outcomes = yield from model.classifying(_blocks(model.door, signals, asked))
     return _results(model, signals, asked, outcomes, [signal.values.shape[-1] for signal in signals])
+
+
+def _blocks(door: Door, signals: "readers.Signals", asked: SignalOptions) -> Iterator[Block | UndulaError]:
+    """Signals that are alike share a block, unless one of them has an error."""
+    for (_, rate), alike in groupby(signals, lambda signal: (signal.values.shape, signal.sample_rate)):
+        for first in alike:
+            part = [first, *islice(alike, door.step(first.values[None]) - 1)]  # noqa: B031
+            try:
+                yield door.check(np.array([signal.values for signal in part]), "a signal", asked, rate)
+            except UndulaError:
+                yield from (door.admit(signal.values, _where(signal), asked, rate) for signal in part)
 
 
 def classify_path(
