@@ -198,3 +198,12 @@ def test_data_that_cannot_be_learned_is_refused_with_the_cause(signals, options,
     with pytest.raises(UndulaError, match=cause):
         undula.train_classifier(signals, ["a", "b"], out=tmp_path / "m", **options)
     assert not (tmp_path / "m").exists()
+
+
+@pytest.mark.parametrize(
+    "names", [("ok/1.csv", "ok/2.csv"), ("ok/run.csv", "bad/run.csv"), ("a0.5.csv", "a0.7.csv")]
+)
+def test_files_that_may_be_one_class_or_a_class_each_are_refused(tmp_path, names):
+    files = [machines.save(tmp_path / name, np.random.default_rng(0).normal(size=(2, 99))) for name in names]
+    with pytest.raises(UndulaError, match="named alike, so they may be one class or two"):
+        undula.train_classifier(files, out=tmp_path / "model")

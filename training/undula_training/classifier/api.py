@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -110,8 +111,17 @@ def labelled(
     if sources := as_paths(signals) or ([signals] if reading.label_column else None):
         if labels is not None:
             raise Invalid("a path or a label column holds its own labels; leave `labels` out")
+        named: dict[str, Path] = {}
         for source in sources:
             part = readers.read_labelled(source, reading, channels)
+            # As a shell makes of healthy/*.csv, which would be a class for each file.
+            if not part.labelled and source.is_file():
+                first = named.setdefault(re.sub(r"[\W\d_]", "", str(part[0].label)), source)
+                if first is not source:
+                    raise Invalid(
+                        f"{first} and {source} are named alike, so they may be one class or two; "
+                        "put each class's files in a folder, and give the folders"
+                    )
             print(part.account, file=sys.stderr)
             found += part
             channels = _channels(found[0])
@@ -119,13 +129,8 @@ def labelled(
     if getattr(signals, "ndim", None) == 1 and signals.dtype != object:
         signals = [signals]
     signals = signals if hasattr(signals, "__array__") else list(signals)
-    names = (
-        channels.names
-        if channels
-        else column_names(signals[0])
-        if isinstance(signals, list) and signals
-        else ()
-    )
+    own = column_names(signals[0]) if isinstance(signals, list) and signals else ()
+    names = channels.names if channels else own
     for stack in as_stacks(signals, lambda: names):
         if isinstance(stack, UndulaError):
             raise stack
