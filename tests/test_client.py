@@ -56,6 +56,11 @@ def test_results_equal_the_services(server, client, readings, tmp_path):
     ]
 
 
+def test_an_address_with_no_scheme_is_http(server):
+    with Client(f"localhost:{server.port}") as client, client.stream("duffing") as stream:
+        assert stream.variables == ["x", "v"]
+
+
 def test_errors_carry_the_servers_words_and_code(client):
     with pytest.raises(UndulaError, match="has 3 samples") as caught:
         client.classify([1, 2, 3])

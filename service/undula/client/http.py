@@ -30,7 +30,7 @@ class Requests:
         timeout: float = 300,
         retries: int = 5,
     ) -> None:
-        self.url, self.timeout = url.rstrip("/"), timeout
+        self.url, self.timeout = (url if "://" in url else f"http://{url}").rstrip("/"), timeout
         key = api_key or os.environ.get("UNDULA_API_KEY")
         # Headers are sent as Latin-1, and the server compares a key's UTF-8.
         self._headers = {"Authorization": f"Bearer {key.encode().decode('latin-1')}"} if key else {}
