@@ -152,3 +152,8 @@ def test_an_endless_stream_is_worked_on_in_order_on_every_thread_and_only_a_litt
     batches = in_order(source, lambda _: 1 / 8, work, 3)
     assert list(islice((pair for batch in batches for pair in batch), 200)) == [(n, -n) for n in range(200)]
     assert next(source) < 300
+
+
+def test_evaluate_refuses_another_tasks_option_that_it_would_ignore():
+    done = undula("evaluate", "english", "-", "--plot", "scores.png", input="Words.", succeeds=False)
+    assert "--plot is for classify, and 'english' is for perplexity" in done.stderr

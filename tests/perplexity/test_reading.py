@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tables import write
 from undula.core.errors import UndulaError
 from undula.readers import prose
 from undula.readers.prose import json_lines
@@ -129,3 +130,16 @@ VALUES = st.recursive(
 def test_each_member_of_a_record_is_found_where_it_is_written(record, separators):
     written = json.dumps(record, separators=separators, ensure_ascii=False)
     assert {key: json.loads(written[at]) for key, at in json_lines.members(written).items()} == record
+
+
+def test_a_folder_is_read_through_its_links_and_without_its_litter(tmp_path):
+    files = {
+        "crawl/a.txt": "One.",
+        "crawl/Thumbs.db": b"\xd0\xcf\0",
+        "crawl/__MACOSX/a": "x",
+        "more/b.txt": "Two.",
+    }
+    write(tmp_path, files)
+    (tmp_path / "crawl/more").symlink_to(tmp_path / "more")
+    (tmp_path / "more/back").symlink_to(tmp_path / "crawl")
+    assert prose.read_texts([tmp_path / "crawl"]) == ["One.", "Two."]

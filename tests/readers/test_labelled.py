@@ -34,6 +34,7 @@ def test_a_dead_channel_is_kept(tmp_path):
     ("source", "column", "labels"),
     [
         (upload(table("time,v,state", STEPS / 4, WAVE, STATES)), "State", ["idle", "run", "idle"]),
+        (upload(table("t,v,Pump State", STEPS / 4, WAVE, STATES)), "pump_state", ["idle", "run", "idle"]),
         (
             upload(table("", STEPS / 4, WAVE, [{"idle": 1.0, "run": 2.0}.get(s, "") for s in STATES])),
             3,
@@ -55,7 +56,7 @@ def test_a_dead_channel_is_kept(tmp_path):
             list("121"),
         ),
     ],
-    ids=["words", "numbers", "both", "frame", "dict"],
+    ids=["words", "respelled", "numbers", "both", "frame", "dict"],
 )
 def test_each_run_of_a_label_column_is_a_signal(source, column, labels):
     read = read_labelled(source, ReadOptions(label_column=column))
@@ -72,9 +73,9 @@ def test_a_gap_ends_a_run_and_each_file_is_a_source(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("path", "label"), [("healthy", "healthy"), ("healthy/pump.csv", "pump")])
+@pytest.mark.parametrize(("path", "label"), [("healthy", "healthy"), ("healthy/Load0.5.csv.GZ", "Load0.5")])
 def test_data_that_names_no_classes_is_one_class(tmp_path, path, label):
-    read = read_labelled(write(tmp_path, {"healthy/pump.csv": table("v", WAVE)}) / path, ReadOptions())
+    read = read_labelled(write(tmp_path, {"healthy/Load0.5.csv.GZ": table("v", WAVE)}) / path, ReadOptions())
     assert ([signal.label for signal in read], read.labelled) == ([label], False)
 
 

@@ -226,3 +226,9 @@ def test_times_in_an_unknown_spelling_are_reported():
     with pytest.raises(Invalid, match=r"line 2, column 1 .*'day 0', where a date or time"):
         signals(text)
     assert len(signals(text, time_column="none")) == 1
+
+
+@pytest.mark.parametrize("name", ["Date Time", "date time", "date_time", "1"])
+def test_a_time_column_keeps_its_date_order_however_the_option_spells_it(name):
+    read = timeline(table("Date Time,v", dated("%m/%d/%Y %H:%M", timedelta(hours=6)), WAVE), time_column=name)
+    assert (read.dt, read.breaks) == (6 * 3600, [])

@@ -45,10 +45,9 @@ def main(argv: list[str] | None = None) -> None:
     except (UndulaError, OSError) as error:
         with contextlib.suppress(OSError):
             print(end="", flush=True)
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), 1
-        )  # or what could not be written fails again on the way out
-        sys.exit(f"undula: {error}")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or a failed write fails again on the way out
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        sys.exit(f"undula: {named or error}")
     except ModuleNotFoundError as error:
         if not isinstance(missing := missing_extra(error), UndulaError):
             raise

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from undula.cli import classify, forecast, perplexity, reading
 from undula.cli.common import Commands, add_command, add_device, open_model, print_json
+from undula.core.errors import Invalid, option
 
 TASKS = {"classify": classify, "perplexity": perplexity, "forecast": forecast}
 
@@ -37,6 +38,11 @@ def export(arguments: argparse.Namespace) -> None:
 
 def evaluate(arguments: argparse.Namespace) -> None:
     model = open_model(arguments.bundle)
+    for name in TASKS.keys() - {model.task}:
+        TASKS[name].add_evaluation(theirs := argparse.ArgumentParser())
+        for key, default in vars(theirs.parse_args([])).items():
+            if getattr(arguments, key) != default:
+                raise Invalid(f"{option(key)} is for {name}, and {model.name!r} is for {model.task}")
     scores, report = TASKS[model.task].evaluate(model, arguments)
     if arguments.json:
         print_json(model.identity | scores)

@@ -99,10 +99,7 @@ def classify(arguments: argparse.Namespace) -> None:
 
     model = load_model(Classifier, arguments.model)
     options = _signal_options(arguments), reading.from_arguments(arguments)
-    paths = [
-        file for path in arguments.files for file in (readers.files_in(path) if path.is_dir() else [path])
-    ]
-    if not paths:
+    if not (paths := [file for path in arguments.files for file in readers.files_in(path)]):
         raise Invalid(f"{arguments.files[0]} holds no files")
     several = len(paths) > 1 or arguments.files[0].is_dir()
     kept, accounts, failed = list[SignalClassification | SignalFailure](), list[str](), 0
@@ -115,9 +112,8 @@ def classify(arguments: argparse.Namespace) -> None:
             results = answer.results
         except UndulaError as error:
             results = [SignalFailure.of(error, name=file, samples=0)]
-        if len(failures := [result for result in results if isinstance(result, SignalFailure)]) == len(
-            results
-        ):
+        failures = [result for result in results if isinstance(result, SignalFailure)]
+        if len(failures) == len(results):
             if not several:
                 raise Invalid(failures[0].error)
             failed += 1

@@ -31,6 +31,10 @@ def positive(kind: type[Number]) -> Callable[[str], Number]:
     return number
 
 
+def seed(text: str) -> int:
+    return int(text) % 2**32
+
+
 def add_command(commands: Commands, name: str, summary: str, action: Action) -> argparse.ArgumentParser:
     command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
     command.set_defaults(run=action)
@@ -57,7 +61,7 @@ def add_runner(commands: Commands, name: str, summary: str, action: Action) -> a
 def add_trainer(trainers: Commands, name: str, summary: str, action: Action) -> argparse.ArgumentParser:
     command = add_command(trainers, name, summary, action)
     command.add_argument("--out", type=Path, required=True, metavar="BUNDLE", help="the folder to write")
-    command.add_argument("--seed", type=lambda text: int(text) % 2**32, default=0, help="(default: 0)")
+    command.add_argument("--seed", type=seed, default=0, help="(default: 0)")
     add_device(command)
     command.add_argument("--resume", action="store_true", help="go on with this command's interrupted run")
     command.add_argument("--overwrite", action="store_true", help="replace the bundle at --out")

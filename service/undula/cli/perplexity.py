@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from undula.tasks.perplexity.model import Scorer
 
 FILES = "plain text, JSON Lines, CSV or Parquet, compressed or not, or folders of them"
+TRAINING = ("field", "lines", "raw", "from_", "validation", "preset", "activation", "minutes", "epochs")
 
 
 def add_commands(commands: Commands, trainers: Commands) -> None:
@@ -96,19 +97,7 @@ def score(arguments: argparse.Namespace) -> None:
 def train(arguments: argparse.Namespace) -> None:
     from undula import train_language
 
-    names = (
-        "field",
-        "encoding",
-        "lines",
-        "raw",
-        "from_",
-        "validation",
-        "preset",
-        "activation",
-        "minutes",
-        "epochs",
-    )
-    train_language(arguments.text, **training_options(arguments, *names))
+    train_language(arguments.text, **training_options(arguments, *TRAINING))
 
 
 def import_model(arguments: argparse.Namespace) -> None:
@@ -123,9 +112,7 @@ def evaluate(model: "Scorer", arguments: argparse.Namespace) -> tuple[dict[str, 
     from undula.readers.prose import read_texts
     from undula_training.language.evaluate import evaluate, report
 
-    texts = read_texts(
-        arguments.data, arguments.field, model.details.lines, getattr(arguments, "encoding", None)
-    )
+    texts = read_texts(arguments.data, arguments.field, model.details.lines, arguments.encoding)
     if not texts:
         raise Invalid("a language model is evaluated on text; give a file that has some after the bundle")
     scores = evaluate(model, texts, arguments.raw)

@@ -78,7 +78,7 @@ def _inputs(arguments: argparse.Namespace) -> list[Path]:
     for target in filter(None, (1, arguments.rejects)):
         with suppress(OSError):
             written.append(os.stat(target))
-    for path in prose.files_in(named):
+    for path in prose.corpus_files(named):
         source = 0 if str(path) == "-" else path
         if not (os.path.isfile(source) and any(os.path.samestat(os.stat(source), each) for each in written)):
             files.append(path)

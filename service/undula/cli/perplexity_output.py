@@ -91,7 +91,7 @@ class Filter:
         self.sinks = [_Sink(sys.stdout.buffer, encoding)]
         self.header: str | None = None
         if path := arguments.rejects:
-            if plain_name(path) != str(path).lower() and path.suffix != ".gz":
+            if plain_name(path) != str(path) and path.suffix != ".gz":
                 raise Invalid(f"--rejects is written plain or as .gz, not as {path.suffix}")
             file = gzip.open(path, "wb", 6) if path.suffix == ".gz" else path.open("wb")  # noqa: SIM115
             self.sinks.append(_Sink(stack.enter_context(file), encoding))

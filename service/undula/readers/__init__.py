@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from undula.readers.options import ReadOptions, from_query
-from undula.readers.sources import Uploaded, name_of, open_bytes
+from undula.readers.sources import Uploaded, files_in, open_bytes
 
 __all__ = [
     "Channels",
@@ -16,7 +16,6 @@ __all__ = [
     "Uploaded",
     "files_in",
     "from_query",
-    "name_of",
     "open_bytes",
     "read_labelled",
     "read_pieces",
@@ -26,7 +25,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from undula.readers.channels import Channels
-    from undula.readers.labelled import files_in, read_labelled
+    from undula.readers.labelled import read_labelled
     from undula.readers.recordings import Recordings, TimeColumn, read_recordings
     from undula.readers.signals import read_pieces, read_signals
     from undula.readers.table import Signal, Signals

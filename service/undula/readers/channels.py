@@ -76,6 +76,13 @@ def find(names: Sequence[str], wanted: Sequence[str]) -> list[int | None]:
     return found
 
 
+def place_of(names: Sequence[str], wanted: str) -> int | None:
+    """Of what an option names, or numbers from 1."""
+    if wanted.isdecimal() and wanted not in names:
+        return int(wanted) - 1 if len(wanted) < 9 and 0 < int(wanted) <= len(names) else None
+    return find(names, [wanted])[0]
+
+
 def convert(values: Floats, name: str, unit: str, wanted: str) -> Floats:
     if (result := converted(values, unit, wanted)) is None:
         raise Invalid(

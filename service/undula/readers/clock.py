@@ -7,10 +7,11 @@ import numpy as np
 
 from undula.core.errors import Invalid, option
 from undula.readers import dates, words
+from undula.readers.channels import place_of
 from undula.readers.delimited import TEXT_ROWS
 from undula.readers.options import SECONDS, ReadOptions
 from undula.readers.roles import Roles, is_index
-from undula.readers.table import Column, Floats, Table, find_name
+from undula.readers.table import Column, Floats, Table
 
 
 def with_times(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
@@ -18,9 +19,7 @@ def with_times(table: Table, options: ReadOptions) -> tuple[Table, ReadOptions]:
 
     def is_named(column: Column) -> bool:
         wanted = options.time_column or ""
-        return wanted == str(column.number) or (
-            not wanted.isdecimal() and find_name([column.name], wanted) == 0
-        )
+        return wanted == str(column.number) if wanted.isdecimal() else place_of([column.name], wanted) == 0
 
     # Dates that are not the time column need not be understood.
     unused = bool(options.time_column) and not any(c.values.ndim == 2 and is_named(c) for c in table.columns)

@@ -14,10 +14,11 @@ from undula.core.errors import Invalid, TooLarge, UndulaError, Unreadable, optio
 from undula.readers import words
 from undula.readers.binary import at_rate, read_array
 from undula.readers.captions import RATE
+from undula.readers.channels import place_of
 from undula.readers.options import ReadOptions
 from undula.readers.rows import SHORTEST
 from undula.readers.sources import need
-from undula.readers.table import Column, Signal, Table, check_size, check_width, find_name, listed
+from undula.readers.table import Column, Signal, Table, check_size, check_width, listed
 from undula.readers.text import is_number
 
 
@@ -44,7 +45,7 @@ def read_sheet(data: bytes, options: ReadOptions, limit: int) -> bytes:
                 )
         book = need("python_calamine", "a spreadsheet").CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = book.sheet_names
-        if options.sheet and (place := find_name(names, options.sheet)) is None:
+        if options.sheet and (place := place_of(names, options.sheet)) is None:
             raise Invalid(f"{option('sheet')} is {options.sheet[:40]!r}, but the sheets are {listed(names)}")
         filled, counts = {}, {}
         for name in [names[place]] if options.sheet else names:
@@ -132,7 +133,7 @@ def _aligned(channels: list[_Channel], options: ReadOptions, limit: int) -> Tabl
     check_width(len(channels))
     names = [channel.name for channel in channels]
     wanted = [*(options.columns or ()), *filter(None, [options.time_column, options.label_column])]
-    places = {find_name(names, name) for name in wanted if options.columns} - {None}
+    places = {place_of(names, name) for name in wanted if options.columns} - {None}
     shapes = {channel[1:3] for at, channel in enumerate(channels) if at in places or not places}
     if len(shapes) > 1:
         each = [

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from undula.core.errors import Invalid, option
 from undula.readers import words
-from undula.readers.options import ReadOptions
+from undula.readers.options import CHOICES, ReadOptions
 from undula.readers.table import Column, Floats, Kind
 
 DAY = 86400.0
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-ORDERS = ("dmy", "mdy", "ymd")
+ORDERS = CHOICES["date_order"]
 _FIELDS = {"hour": 3600, "minute": 60, "second": 1}
 MOST_SHAPES = 2000  # Twelve months, am and pm, and fields of each length make some hundreds.
 

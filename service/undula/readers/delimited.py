@@ -11,8 +11,9 @@ from undula.core.errors import Invalid, option
 from undula.readers.block import Block
 from undula.readers.captions import ABOVE
 from undula.readers.cells import has_number, read_column, read_regular
+from undula.readers.channels import place_of
 from undula.readers.options import ReadOptions
-from undula.readers.table import Column, Integers, Table, check_size, check_width, find_name
+from undula.readers.table import Column, Integers, Table, check_size, check_width
 from undula.readers.text import Chunk, are_quoted, is_number
 
 TEXT_ROWS = 64  # Of a column of words, to tell what it is.
@@ -24,7 +25,7 @@ def read_tables(text: Iterable[Chunk], block: Block, options: ReadOptions, limit
     names = [
         f"{name} [{at}]" if name and counts[name] > 1 else name for at, name in enumerate(block.names, 1)
     ]
-    label = find_name(names, options.label_column) if options.label_column else None
+    label = place_of(names, options.label_column) if options.label_column else None
     width = next((at for at in range(len(block.kinds), 0, -1) if block.kinds[at - 1] != "empty"), 0)
     dated = block.kinds.count("date")
     regular = label is None and set(block.kinds[dated:width]) == {"number"}

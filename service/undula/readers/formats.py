@@ -101,7 +101,7 @@ def _parts(source: Source, options: ReadOptions) -> Iterator[Content]:
                     yield content
                 return
         _refuse_binary(head, options)
-        yield from _text(stream, plain_name(source), options, limit)
+        yield from _text(stream, plain_name(source).lower(), options, limit)
 
 
 def _text(stream: IO[bytes], name: str, options: ReadOptions, limit: int) -> Iterator[Content]:

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from undula.core.errors import Invalid, Unreadable
 from undula.readers.binary import read_array, seekable
 from undula.readers.cells import has_number, kind_of, read_column
+from undula.readers.channels import place_of
 from undula.readers.delimited import TEXT_ROWS
 from undula.readers.options import ReadOptions
 from undula.readers.sources import UNLIMITED, need
-from undula.readers.table import PART, Column, Signal, Table, check_size, check_width, find_name
+from undula.readers.table import PART, Column, Signal, Table, check_size, check_width
 from undula.readers.text import Dialect
 
 Named = Sequence[tuple[Any, Any]]  # Each column's name and values.
@@ -71,7 +72,7 @@ def read_parquet(stream: IO[bytes], options: ReadOptions, limit: int) -> Iterato
 def _table(named: Named, options: ReadOptions) -> Table:
     check_width(len(named))
     names = [str(name) for name, _ in named]
-    label = find_name(names, options.label_column) if options.label_column else None
+    label = place_of(names, options.label_column) if options.label_column else None
     columns, texts, labels = [], [], None
     arrays = [_array(values) for _, values in named]
     if any(array.ndim != 1 or len(array) != len(arrays[0]) or not len(array) for array in arrays):

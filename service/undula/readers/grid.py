@@ -28,9 +28,7 @@ class Grid:
     step: float
     how: str = ""  # "rounded", "dropped", "varying" or "edges", where the rows were not plainly even.
     positions: Floats | None = None  # Where each row lies among the file's rows; None if they are the same.
-    breaks: dict[int, int] = field(
-        default_factory=dict
-    )  # The rows that start a stretch, each with the file's.
+    breaks: dict[int, int] = field(default_factory=dict)  # Rows that start a stretch, each with the file's.
 
     def hold(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self.positions is None else values[self.positions.astype(np.intp)]

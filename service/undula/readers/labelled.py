@@ -1,7 +1,6 @@
 """Signals with their classes: from folders, from rows that start with a label, or from a label column."""
 
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -14,12 +13,11 @@ from undula.readers.cells import label_of
 from undula.readers.channels import Channels, conform, match
 from undula.readers.options import ReadOptions
 from undula.readers.signals import read_for
-from undula.readers.sources import Source, Uploaded, about, is_file, name_of
+from undula.readers.sources import Source, Uploaded, about, entries, files_in, is_file, name_of, plain_name
 from undula.readers.table import Signal, Signals, listed
 from undula.readers.timeline import Purpose, Timeline
 
 SPLITS = {"train", "training", "test", "val", "validation"}
-LITTER = {"thumbs.db", "desktop.ini", "__macosx", "icon\r", "$recycle.bin", "@eadir"}
 
 
 def read_labelled(source: Source, options: ReadOptions, channels: Channels | None = None) -> Signals:
@@ -28,11 +26,11 @@ def read_labelled(source: Source, options: ReadOptions, channels: Channels | Non
         read = _read(source, options, channels)
         if read[0].label is not None:
             return Signals(_alike(read, options), read.account)
-        label = _class_name(Path(name_of(source)).name.partition(".")[0]) if is_file(source) else "normal"
+        label = _class_name(Path(plain_name(source)).stem) if is_file(source) else "normal"
         return Signals([replace(s, label=label) for s in _alike(read, options)], read.account, labelled=False)
 
     folder = Path(source)
-    classes = [] if options.label_column else [entry for entry in _entries(folder) if entry.is_dir()]
+    classes = [] if options.label_column else [entry for entry in entries(folder) if entry.is_dir()]
     if classes and all(entry.name.lower() in SPLITS for entry in classes):
         raise Invalid(f"{folder} holds splits and not classes; give one of them, such as {classes[-1]}")
     signals, accounts, own = [], [], set()
@@ -60,11 +58,6 @@ def read_labelled(source: Source, options: ReadOptions, channels: Channels | Non
         account += f"; left out, as it only names the class: {shown}"
         signals = [_without(signal, leaks) for signal in signals]
     return Signals(signals, printable(account), labelled=bool(classes) or own == {True})
-
-
-def files_in(folder: Path) -> list[Path]:
-    """To any depth and in order, without hidden files and the like."""
-    return list(_files(folder))
 
 
 def _read(source: Source, options: ReadOptions, channels: Channels | None) -> Signals:
@@ -100,23 +93,6 @@ def _runs(signal: Signal, timeline: Timeline) -> list[Signal]:
 def _class_name(name: str) -> str:
     """macOS stores accented names decomposed."""
     return unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()
-
-
-def _entries(folder: Path) -> list[Path]:
-    with about(folder):
-        entries = sorted(folder.iterdir())
-    hidden = (".", "~$")
-    return [
-        entry for entry in entries if not entry.name.startswith(hidden) and entry.name.lower() not in LITTER
-    ]
-
-
-def _files(folder: Path, parents: tuple[Path, ...] = ()) -> Iterator[Path]:
-    for entry in _entries(folder):
-        if not entry.is_dir():
-            yield entry
-        elif entry.resolve() not in (inside := (*parents, folder.resolve())):
-            yield from _files(entry, inside)
 
 
 def _alike(signals: list[Signal], options: ReadOptions) -> list[Signal]:

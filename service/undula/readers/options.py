@@ -95,10 +95,4 @@ def _is_encoding(name: str) -> bool:
         "a".encode(name)
     except (LookupError, ValueError):
         return False
-    return codecs.lookup(name).name not in (
-        "idna",
-        "punycode",
-        "unicode-escape",
-        "raw-unicode-escape",
-        "utf-7",
-    )
+    return not codecs.lookup(name).name.endswith(("idna", "punycode", "-escape", "utf-7"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from undula.core.errors import Invalid, option
-from undula.readers.channels import Channels, find
+from undula.readers.channels import Channels, find, place_of
 from undula.readers.dates import DAY
 from undula.readers.options import ReadOptions
 from undula.readers.sources import Source, about, name_of
@@ -149,10 +149,8 @@ def read_recordings(
 def places_of(names: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:
     """Where the columns that the option `name` gives, by name or by number from 1, are among `names`."""
     places = []
-    for one, place in zip(wanted, find(names, wanted), strict=True):
-        if place is None and one.isdecimal() and len(one) < 6 and 0 < int(one) <= len(names):
-            place = int(one) - 1
-        if place is None or place in places:
+    for one in wanted:
+        if (place := place_of(names, one)) is None or place in places:
             raise Invalid(f"{option(name)} has {one[:60]!r}; expected each once, from among {listed(names)}")
         places.append(place)
     return places

@@ -7,10 +7,10 @@ import numpy as np
 
 from undula.core.errors import Invalid, option
 from undula.readers import words
-from undula.readers.channels import find
+from undula.readers.channels import find, place_of
 from undula.readers.grid import usual_step
 from undula.readers.options import ReadOptions
-from undula.readers.table import Column, Floats, Table, find_name, listed
+from undula.readers.table import Column, Floats, Table, listed
 from undula.readers.units import is_unit, split_unit, unit_of
 
 # The shape of a column is judged on this many rows.
@@ -70,11 +70,9 @@ def assign_roles(table: Table, options: ReadOptions, wanted: Sequence[str] = ())
 
 
 def named(table: Table, name: str, role: str) -> Column:
-    """By its name, with or without its unit, or by its number."""
     by_number = {column.number: column for column in table.columns}
     names = [by_number[at].name if at in by_number else "" for at in range(1, max(by_number) + 1)]
-    place = find_name(names, name)
-    place = find(names, [name])[0] if place is None else place
+    place = place_of(names, name)
     if place is None or place + 1 not in by_number:
         raise Invalid(
             f"{option(role)} names {name[:60]!r}, but the columns of numbers are {listed(table.columns)}"

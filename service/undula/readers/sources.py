@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
+from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from undula.core.errors import TooLarge, UndulaError, Unreadable
 
 UNLIMITED = 1 << 48
+LITTER = {"thumbs.db", "desktop.ini", "__macosx", "icon\r", "$recycle.bin", "@eadir"}
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 # How each kind of packed data starts, and the module that opens it. zstd may start with a skippable frame.
 _PACKED = {
@@ -54,8 +56,26 @@ def limit_of(source: Source) -> int:
 
 
 def plain_name(file: File) -> str:
-    """In lower case, and without the suffix that packing adds."""
-    return re.sub(r"\.(gz|zst|zstd|bz2|xz)$", "", str(file).lower())
+    """Without the suffix that packing adds."""
+    return re.sub(r"(?i)\.(gz|zst|zstd|bz2|xz)$", "", str(file))
+
+
+def entries(folder: Path) -> list[Path]:
+    """In order, without hidden files and the like."""
+    with about(folder):
+        found = sorted(folder.iterdir())
+    return [
+        path for path in found if not path.name.startswith((".", "~$")) and path.name.lower() not in LITTER
+    ]
+
+
+def files_in(path: Path, parents: tuple[Path, ...] = ()) -> list[Path]:
+    """Itself, or a folder's to any depth. Links are followed, unless they lead round in a circle."""
+    if not path.is_dir():
+        return [path]
+    if (real := path.resolve()) in parents:
+        return []
+    return [file for entry in entries(path) for file in files_in(entry, (*parents, real))]
 
 
 def open_bytes(file: File) -> io.BufferedReader:
@@ -142,9 +162,7 @@ class _Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         with about(self.file), _unpacking(self.packing):
-            data = self.content.read1(
-                len(buffer)
-            )  # readinto1 would wait for more of a live pipe after a peek
+            data = self.content.read1(len(buffer))  # After a peek, readinto1 would wait on a live pipe.
         buffer[: len(data)] = data
         return len(data)
 

@@ -161,18 +161,6 @@ def join(parts: Sequence[Table]) -> Table:
     )
 
 
-def find_name(names: Sequence[str], wanted: str) -> int | None:
-    """The place of what an option names: by its exact name, by its name in any case, or by its number."""
-    alike = [at for at, name in enumerate(names) if name == wanted] or [
-        at for at, name in enumerate(names) if name.strip().casefold() == wanted.strip().casefold()
-    ]
-    if len(alike) == 1:
-        return alike[0]
-    return (
-        int(wanted) - 1 if wanted.isdecimal() and len(wanted) < 9 and 0 < int(wanted) <= len(names) else None
-    )
-
-
 def listed(items: Sequence[object], most: int = 12) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(str(item)[:80] for item in items[:most]) + more

@@ -16,10 +16,7 @@ from undula.readers.dates import is_moment
 from undula.readers.options import DECIMALS, SEPARATORS, ReadOptions
 from undula.readers.table import MOST_COLUMNS, Integers
 
-FIRST_CHUNK, CHUNK = (
-    1 << 16,
-    1 << 20,
-)  # Characters. The first is small, as its lines are looked at one by one.
+FIRST_CHUNK, CHUNK = 1 << 16, 1 << 20  # Characters. The first's lines are looked at one by one.
 LONGEST_LINE = 1 << 22
 CELL_LINES = 20  # The line breaks that a quoted cell may hold.
 BLANK = ' \t,;|"\x1a\xa0\0'
@@ -51,13 +48,10 @@ class Chunk(NamedTuple):
         """Those that hold anything, with their numbers."""
         lines = self.text.split("\n")[:-1]
         keep = np.fromiter(map(bool, map(str.strip, lines, repeat(BLANK))), bool, len(lines))
-        if (
-            '""' in self.text and '""' in lines
-        ):  # How an empty cell is written where there is only one column.
+        if '""' in self.text and '""' in lines:  # An empty cell, where there is only one column.
             keep |= [line == '""' for line in lines]
-        return np.flatnonzero(keep) + self.start, lines if keep.all() else list(
-            compress(lines, keep.tolist())
-        )
+        kept = lines if keep.all() else list(compress(lines, keep.tolist()))
+        return np.flatnonzero(keep) + self.start, kept
 
 
 def chunks(stream: IO[bytes], options: ReadOptions) -> Iterator[Chunk]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from undula.core.errors import Invalid, UndulaError
 from undula.readers import Signal
+from undula.readers.account import printable
 from undula.tasks.classify.arrays import check_numbers
 from undula.tasks.classify.blocks import Block, Details, SignalOptions, Verdicts
 from undula.tasks.classify.model import Classifier
@@ -96,7 +97,7 @@ def fresh_shapes(labels: list[str], count: int = 2000) -> list[Signal]:
 def report(scores: dict[str, Any]) -> str:
     def line(entry: dict[str, Any], name: str) -> str:
         shares = ("-" if entry[key] is None else f"{entry[key]:.1%}" for key in ("right", "wrong", "null"))
-        return f"{entry['samples']:10}" + "".join(f"{share:>8}" for share in shares) + f"  {name}"
+        return f"{entry['samples']:10}" + "".join(f"{share:>8}" for share in shares) + f"  {printable(name)}"
 
     lines = [
         line(entry, name if entry["known"] else f"{name} (not the model's: right when null)")

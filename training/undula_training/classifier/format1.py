@@ -62,6 +62,5 @@ class BankStem(nn.Module):
         features = self._features(x)
         votes = torch.stack([vote(kind) for vote, kind in zip(self.votes, features, strict=True)], dim=1)
         offsets = torch.cat([features[0], features[3]], dim=1)[:, None] - self.get_buffer("centres")
-        return F.pad(votes, (0, self.padding)), (offsets * self.get_buffer("scales")).square().mean(-1).amin(
-            -1
-        )
+        novelty = (offsets * self.get_buffer("scales")).square().mean(-1).amin(-1)
+        return F.pad(votes, (0, self.padding)), novelty

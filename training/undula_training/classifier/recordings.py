@@ -11,6 +11,7 @@ import numpy as np
 from undula.core.errors import Invalid, excerpt, option
 from undula.core.limits import Limits
 from undula.readers import Signal
+from undula.readers.options import SECONDS
 from undula.tasks.classify.arrays import check_numbers
 from undula.tasks.classify.blocks import RATE_TOLERANCE, Details
 from undula.tasks.classify.preparation import Preparation, decimate
@@ -21,7 +22,6 @@ MOST_CLASSES = 500
 LONG = 1024  # samples, from which windows are tried beside whole recordings
 SHORTEST_WINDOW = 16
 MOST_OVERLAP = 16  # windows that hold one sample
-SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0, "h": 3600.0}
 CACHED_SAMPLES = 2**11  # in one run of the graph
 
 

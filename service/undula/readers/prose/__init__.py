@@ -9,12 +9,13 @@ from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
-from undula.core.errors import Invalid, UndulaError, Unreadable, option
+from undula.core.errors import Invalid, UndulaError, Unreadable
+from undula.readers.options import ReadOptions
 from undula.readers.prose import columns, json_lines
 from undula.readers.prose.lines import PART, Record, bad_byte, decoding, each_line, whole
-from undula.readers.sources import about, open_bytes, plain_name
+from undula.readers.sources import about, files_in, open_bytes, plain_name
 
-__all__ = ["FIELD", "Record", "codec", "files_in", "holds_records", "read", "read_texts"]
+__all__ = ["FIELD", "Record", "codec", "corpus_files", "holds_records", "read", "read_texts"]
 
 FIELD = "text"
 _JSON_LINES, _CSV = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
@@ -25,24 +26,16 @@ log = logging.getLogger("undula")
 
 
 def holds_records(path: Path) -> bool:
-    return plain_name(path).endswith((*_JSON_LINES, *_CSV, ".parquet"))
+    return plain_name(path).lower().endswith((*_JSON_LINES, *_CSV, ".parquet"))
 
 
-def files_in(paths: Iterable[Path]) -> list[Path]:
-    """With each folder's files in its place, at any depth and in order of name."""
+def corpus_files(paths: Iterable[Path]) -> list[Path]:
+    """With each folder's files in its place."""
     files = []
     for path in paths:
-        if not path.is_dir():
-            if str(path) != "-" and not path.exists():
-                raise Unreadable(f"{path}: No such file or directory")
-            files.append(path)
-            continue
-        found = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.is_file() and not any(step.startswith(".") for step in file.relative_to(path).parts)
-        ]
-        if any(map(holds_records, found)):
+        if str(path) != "-" and not path.exists():
+            raise Unreadable(f"{path}: No such file or directory")
+        if any(map(holds_records, found := files_in(path))):
             found = [file for file in found if holds_records(file) or not _NOTES.match(file.name)]
         if not found:
             raise Invalid(f"{path} holds no files")
@@ -51,13 +44,7 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
 
 
 def codec(encoding: str | None) -> str:
-    try:
-        "".encode(encoding or "utf-8")
-        return codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
-    except LookupError:
-        raise Invalid(
-            f"{option('encoding')} is {encoding!r}; expected a name such as cp1252 or utf-16"
-        ) from None
+    return codecs.lookup(ReadOptions(encoding=encoding).encoding or "utf-8").name.removesuffix("-sig")
 
 
 def read(
@@ -72,7 +59,7 @@ def read(
 
     A bad line is a record whose text is its error.
     """
-    name, encoding = plain_name(path), codec(encoding)
+    name, encoding = plain_name(path).lower(), codec(encoding)
     with ExitStack() as stack, about(path), decoding(encoding):
         stream = stack.enter_context(open_bytes(path))
         if stream.peek(4).startswith(b"PAR1"):
@@ -121,7 +108,7 @@ def read_texts(
     """All the texts of these files and folders. Lines and records that cannot be read are left out, if they are few."""
     texts: list[str] = []
     errors: list[UndulaError] = []
-    for path in files_in(paths):
+    for path in corpus_files(paths):
         for record in read(path, field, lines, encoding, f"{path}: "):
             if isinstance(record.text, UndulaError):
                 errors.append(record.text)
