@@ -9,6 +9,19 @@ from undula.core.errors import Invalid, Overloaded
 from undula.core.model import Model, Observer
 from undula.core.work import Pace
 from undula.serving.batcher import Batcher
+from undula.serving.job import Job
+
+
+class Caller(Job):
+    def __init__(self, batcher, items, counted):
+        def work():
+            return (yield items)
+
+        self.batcher, self.work, self.counted, self.future = batcher, work(), counted, asyncio.Future()
+        self.resume()
+
+    def done(self, outcome):
+        self.future.set_result(outcome)
 
 
 class Doubler(Model):
@@ -32,6 +45,10 @@ class Doubler(Model):
             raise ValueError("negative")
         return [2 * item for item in items]
 
+    def submit(self, items, counted=True):
+        """The future outcomes of one slice."""
+        return Caller(self.batcher, items, counted).future
+
     def doubling(self, items):
         results = []
         yield from self.each(items, results.append)
@@ -40,7 +57,7 @@ class Doubler(Model):
 
 def test_whatever_is_waiting_runs_as_one_batch():
     async def main():
-        return await asyncio.gather(*(model.batcher.submit([n]) for n in range(5)))
+        return await asyncio.gather(*(model.submit([n]) for n in range(5)))
 
     model = Doubler()
     assert asyncio.run(main()) == [[0], [2], [4], [6], [8]]
@@ -49,9 +66,9 @@ def test_whatever_is_waiting_runs_as_one_batch():
 
 def test_a_failure_reaches_only_its_own_caller():
     async def main():
-        return await asyncio.gather(*(batcher.submit([n]) for n in (1, -1, 3)), return_exceptions=True)
+        return await asyncio.gather(*(model.submit([n]) for n in (1, -1, 3)))
 
-    batcher = Doubler().batcher
+    model = Doubler()
     first, second, third = asyncio.run(main())
     assert (first, type(second), third) == ([2], ValueError, [6])
 
@@ -59,12 +76,12 @@ def test_a_failure_reaches_only_its_own_caller():
 def test_callers_that_left_are_dropped_and_the_batcher_lives_on():
     async def main():
         model.gate.clear()
-        running = model.batcher.submit([1])
+        running = Caller(model.batcher, [1], True)
         await asyncio.sleep(0)
-        model.batcher.submit([2]).cancel()
+        Caller(model.batcher, [2], True).cancel()
         running.cancel()
         model.gate.set()
-        return await model.batcher.submit([3])
+        return await model.submit([3])
 
     model = Doubler(cost=1)
     assert asyncio.run(main()) == [6]
@@ -73,11 +90,11 @@ def test_callers_that_left_are_dropped_and_the_batcher_lives_on():
 
 def test_a_loop_that_ends_while_a_batch_runs_leaves_the_model_usable():
     async def leave():
-        model.batcher.submit([1])
+        model.submit([1])
         await asyncio.sleep(0)
 
     async def ask():
-        return await asyncio.wait_for(model.batcher.submit([2]), 30)
+        return await asyncio.wait_for(model.submit([2]), 30)
 
     model = Doubler(cost=1)
     model.gate.clear()
@@ -89,16 +106,15 @@ def test_a_loop_that_ends_while_a_batch_runs_leaves_the_model_usable():
 @pytest.mark.parametrize("limit", [{"max_queue": 2}, {"max_queue_seconds": 0.003}])
 def test_requests_fill_the_queue_and_sessions_do_not(limit):
     async def main():
-        waiting = [batcher.submit([n], counted=False) for n in range(9)]
-        batcher.check_room()
-        waiting += batcher.submit([9]), batcher.submit([10])
-        with pytest.raises(Overloaded):
-            batcher.check_room()
+        waiting = [model.submit([n], counted=False) for n in range(9)]
+        model.batcher.check_room()
+        waiting += model.submit([9]), model.submit([10])
+        assert isinstance(await model.submit([11]), Overloaded)
         results = await asyncio.gather(*waiting)
-        batcher.check_room()
+        model.batcher.check_room()
         return results
 
-    batcher = Doubler(**limit).batcher
+    model = Doubler(**limit)
     assert asyncio.run(main()) == [[2 * n] for n in range(11)]
 
 
@@ -106,7 +122,7 @@ def test_a_short_request_does_not_wait_for_all_of_a_long_one():
     async def main():
         long = asyncio.create_task(model.batcher.converse(model.doubling(range(1, 5000))))
         await asyncio.sleep(0)
-        await model.batcher.submit([0])
+        await model.submit([0])
         assert not long.done()
         await long
 

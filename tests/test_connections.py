@@ -74,6 +74,28 @@ def test_a_bad_head_gets_the_usual_error(server, data, status):
     assert int(head.split()[1]) == json.loads(body)["status"] == status
 
 
+@pytest.mark.parametrize(
+    "path", [b"/classify", b"/v2/models/waveforms/infer", b"/classify?model=none", b"/forecast"]
+)
+@pytest.mark.parametrize("body", [WAVE, b"{", b'{"waveform": [1, 2]}'])
+def test_a_request_that_comes_whole_is_answered_as_one_that_comes_in_chunks(server, path, body):
+    whole, chunked = (
+        server.http.post(path.decode(), content=content, headers={"x-request-id": "a"} | packed)
+        for content, packed in [(body, {}), (iter([gzip.compress(body)]), {"content-encoding": "gzip"})]
+    )
+    assert (whole.status_code, whole.content) == (chunked.status_code, chunked.content)
+    assert dict(whole.headers) | {"date": ""} == dict(chunked.headers) | {"date": ""}
+
+
+def test_a_small_request_whose_caller_leaves_is_given_up(server):
+    before = server.metric("undula_refusals_total", code="caller_left")
+    callers = [server.connect(request(b"/perplexity", b'{"text": "%s"}' % (b"x9 " * 5000))) for _ in range(8)]
+    server.post("/classify", **json.loads(WAVE))
+    for caller in callers:
+        caller.close()
+    wait_until(lambda: server.metric("undula_refusals_total", code="caller_left") == before + 8)
+
+
 def test_pipelined_requests_are_all_answered_in_order(server):
     pair = request(b"/classify", b"{}") + b"GET /healthz HTTP/1.1\r\n\r\n"
     assert statuses(server.connect(pair * 300 + request(b"/classify", WAVE, CLOSE))) == [422, 200] * 300 + [

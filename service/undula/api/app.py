@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator
 from importlib.resources import files
 from pathlib import Path
@@ -14,12 +15,13 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, RedirectResponse, Response
+from starlette.routing import compile_path
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from undula.api import classify, forecast, openapi, perplexity, socket, status, v2
 from undula.api.call import Call
-from undula.api.endpoint import Endpoint
+from undula.api.endpoint import FIND, Endpoint, Find
 from undula.api.routes import Route, SocketRoute
 from undula.api.service import Service
 from undula.core.errors import Forbidden, excerpt, with_status
@@ -38,9 +40,9 @@ def create_app(settings: Settings, spares: Path | None = None) -> ASGIApp:
     service = Service(settings, spares)
 
     @contextlib.asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Find]]:
         watcher = asyncio.create_task(service.watch_models())
-        yield
+        yield {FIND: find}
         watcher.cancel()
 
     app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=lifespan)
@@ -51,6 +53,17 @@ def create_app(settings: Settings, spares: Path | None = None) -> ASGIApp:
         app.add_route(path, endpoint, [method])  # type: ignore[arg-type]
     _add_pages(app)
     direct = {key: endpoint for key, endpoint in endpoints.items() if "{" not in key[1]}
+    posts = [
+        (compile_path(path)[0], endpoint)
+        for (method, path), endpoint in endpoints.items()
+        if method == "POST"
+    ]
+
+    @functools.lru_cache(64)
+    def find(path: str) -> tuple[Endpoint, dict[str, str]] | None:
+        matches = ((pattern.fullmatch(path), endpoint) for pattern, endpoint in posts)
+        return next(((endpoint, match.groupdict()) for match, endpoint in matches if match), None)
+
     forbidden = Endpoint(Route("GET", "other", lambda call: None), service)  # it refuses before it calls that
 
     async def routed(scope: Scope, receive: Receive, send: Send) -> None:

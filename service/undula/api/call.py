@@ -1,10 +1,12 @@
-"""One HTTP request under way: its bounded body, and the driving of its handler's work."""
+"""One HTTP request, from its whole body to its reply: the handler's work, the error table, metrics and the log."""
 
-import asyncio
 import functools
-import zlib
+import itertools
+import logging
+import os
+import re
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from time import perf_counter
 from types import GeneratorType
@@ -12,20 +14,23 @@ from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 from pydantic_core import to_json
-from starlette.types import Receive, Scope
+from starlette.types import Scope
 
-from undula.api.clock import TICK_SECONDS
-from undula.api.service import SMALL_BODY, Service
-from undula.core.errors import TooLarge, TooSlow, UndulaError, Unreadable, excerpt
+from undula.api import metrics
+from undula.api.service import Service
+from undula.core.errors import Overloaded, UndulaError
 from undula.core.model import AnyModel, Kind
 from undula.core.options import Options
-from undula.core.work import Finished, Work, advance
-from undula.serving.batcher import Batcher
+from undula.core.results import Failure
+from undula.core.work import Work
+from undula.serving.job import Job
 
-SHORTCUT = "undula.shortcut"  # in a scope's state, where the server is Undula's own
 LARGE_BODY = 2**22  # the worst of which would hold the event loop for a tenth of a second
-PACKED = 2**13  # bytes unpacked in a turn of the event loop; they may grow a thousandfold
+_ERROR_HEADERS = {401: ((b"www-authenticate", b"Bearer"),), 503: ((b"retry-after", b"1"),)}
+_PLAIN_ID = re.compile(rb"[\w.-]{1,64}")
+_ids = map((os.urandom(4).hex().encode() + b"-%x").__mod__, itertools.count())
 _aside = ThreadPoolExecutor(4, "aside")
+log = logging.getLogger("undula")
 
 Headers = tuple[tuple[bytes, bytes], ...]
 JSON: Headers = ((b"content-type", b"application/json"),)
@@ -39,8 +44,7 @@ class Reply:
 
 
 Handler = Callable[["Call"], Any]  # gives a `Reply` or what to send as JSON, at once or as `Work`
-
-
+Respond = Callable[[Reply, bytes], object]  # with the request's id
 Shape = TypeVar("Shape", bound=Options)
 
 
@@ -55,22 +59,16 @@ def _options(shape: type[Options], query: bytes) -> Any:
 _remembered = functools.lru_cache(256)(_options)
 
 
-class Call:
-    """One request, as its handler sees it."""
+class Call(Job):
+    """One request, as its handler sees it. It calls `respond` once."""
 
-    def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
-        self.service, self.scope, self._receive = service, scope, receive
+    counted = True
+    body, model_name = b"", ""
+
+    def __init__(self, service: Service, path: str, scope: Scope, respond: Respond) -> None:
+        self.service, self._path, self.scope, self._respond = service, path, scope, respond
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.body, self.model_name = b"", ""
-        # Left in the scope, it would make a reference cycle.
-        self.shortcut: Any = scope.get("state", {}).pop(SHORTCUT, None)
-        self.lane: Executor | None = None  # where the handler runs, if not on the event loop
-        self.started = perf_counter()
-        self._held, self._reading = 0, True
-        self._batcher: Batcher | None = None
-        self._task: Any = asyncio.current_task()
-        self._watcher: asyncio.Task[None] | None = None
-        self._interrupted: UndulaError | None = None
+        self._started = perf_counter()
 
     def query(self) -> dict[str, str]:
         return parse_query(self.scope["query_string"])
@@ -85,50 +83,18 @@ class Call:
         return self.any_model(name, kind.task)  # type: ignore[return-value]
 
     def any_model(self, name: str | None, task: str | None = None) -> AnyModel:
-        self._batcher = self.service.registry.get(task, name)
-        self.model_name = self._batcher.model.name
+        self.batcher = batcher = self.service.registry.get(task, name)
+        self.model_name = batcher.model.name
         # Before the input is read, since an overloaded worker must refuse cheaply.
         if self.scope["method"] == "POST":
-            self._batcher.check_room()
-        return self._batcher.model
+            batcher.check_room()
+        return batcher.model
 
-    async def through(self, handler: Handler, aside: bool) -> Reply:
-        self.service.clock.add(self._tick)
-        try:
-            small = min(SMALL_BODY, self.service.settings.max_body_bytes)
-            if self.shortcut and (body := self.shortcut.body(small)):
-                self.body = body
-            else:
-                await self._read()
-            self._reading = False
-            if coding := self.headers.get(b"content-encoding"):
-                await self._unpack(coding.lower().decode("latin-1"))
-            if aside or len(self.body) > LARGE_BODY:
-                self.lane = _aside
-            work, outcomes, begun = self._work(handler), None, False
-            while True:
-                if self.lane:
-                    step = await asyncio.get_running_loop().run_in_executor(
-                        self.lane, advance, work, outcomes
-                    )
-                else:
-                    step = advance(work, outcomes)
-                if isinstance(step, Finished):
-                    return step.value
-                assert self._batcher is not None
-                if not begun:
-                    self._batcher.check_room()
-                outcomes, begun = await self._batcher.submit(step), True
-        except asyncio.CancelledError:
-            if self._interrupted is None or self._task.uncancel():
-                raise
-            raise self._interrupted from None
-        finally:
-            self.service.clock.remove(self._tick)
-            if self._watcher:
-                self._watcher.cancel()
-            self.service.bytes_in_flight -= self._held
-            self.body = b""
+    def begin(self, handler: Handler, body: bytes, aside: bool) -> None:
+        if aside or len(body) > LARGE_BODY:
+            self.lane = _aside
+        self.body, self.work = body, self._work(handler)
+        self.resume()
 
     def _work(self, handler: Handler) -> Work[Reply]:
         answer = handler(self)
@@ -136,73 +102,31 @@ class Call:
             answer = yield from answer
         return answer if type(answer) is Reply else Reply(to_json(answer, inf_nan_mode="null"))
 
-    async def _read(self) -> None:
-        limit = self.service.settings.max_body_bytes
-        parts, size = [], 0
-        if len(digits := self.headers.get(b"content-length", b"0")) > 20:
-            raise Unreadable("Content-Length has over 20 digits")
-        declared = int(digits)
-        while size <= limit and declared <= limit:
-            message = await self._receive()
-            if message["type"] == "http.disconnect":
-                raise _Left("the caller left")
-            parts.append(part := message.get("body", b""))
-            size += len(part)
-            if size <= limit and (size > SMALL_BODY or message.get("more_body")):
-                self._hold(size)
-            if not message.get("more_body") and size <= limit:
-                self.body = b"".join(parts)
-                return
-        raise TooLarge(f"the body is over the limit of {limit:,} bytes")
+    def abandon(self, error: UndulaError) -> None:
+        if self.work:
+            self.cancel()
+            self.done(error)
 
-    async def _unpack(self, coding: str) -> None:
-        if coding == "identity":
-            return
-        if coding not in ("gzip", "deflate"):
-            raise Unreadable(f"the Content-Encoding is {excerpt(coding)}; expected gzip or deflate")
-        limit = self.service.settings.max_body_bytes
-        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # it takes the header of either
-        parts, size, packed = [], 0, memoryview(self.body)
-        try:
-            for start in range(0, len(packed), PACKED):
-                parts.append(unpacker.decompress(packed[start : start + PACKED]))
-                if (size := size + len(parts[-1])) > limit:
-                    raise TooLarge(f"the body unpacks to over the limit of {limit:,} bytes")
-                if unpacker.unused_data:
-                    break
-                self._hold(max(size, len(packed)))
-                await asyncio.sleep(0)
-        except zlib.error as error:
-            raise Unreadable(f"the body is not {coding} data: {error}") from None
-        if not unpacker.eof or unpacker.unused_data:
-            raise Unreadable(f"the {coding} data is cut short, or more follows its end")
-        self.body = b"".join(parts)
-
-    def _hold(self, size: int) -> None:
-        self.service.bytes_in_flight += size - self._held
-        self._held = size
-        self.service.check_room(size)
-
-    def _tick(self) -> None:
-        age, limit = perf_counter() - self.started, self.service.settings.max_upload_seconds
-        if self._reading:
-            if age > limit:
-                self._interrupt(TooSlow(f"the body did not arrive within {limit:g} s"))
-        # Quicker requests are not worth a task that watches for the caller leaving.
-        elif age > TICK_SECONDS and not self._watcher:
-            self._watcher = asyncio.create_task(self._watch())
-
-    async def _watch(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-        self._interrupt(_Left("the caller left"))
-
-    def _interrupt(self, error: UndulaError) -> None:
-        self.service.clock.remove(self._tick)
-        self._interrupted = error
-        self._task.cancel()
-
-
-class _Left(UndulaError):
-    status = 499
-    code = "caller_left"
+    def done(self, outcome: Reply | Exception) -> None:
+        request_id, code, self.body = self.headers.get(b"x-request-id"), None, b""
+        if not (request_id and _PLAIN_ID.fullmatch(request_id)):
+            request_id = next(_ids)
+        if not isinstance(outcome, Reply):
+            if not isinstance(outcome, UndulaError):
+                log.error(
+                    "request failed", exc_info=outcome, extra={"fields": {"request_id": request_id.decode()}}
+                )
+                outcome = UndulaError(f"the server failed; its log has the cause under {request_id.decode()}")
+            metrics.REFUSALS.labels(code := outcome.code).inc()
+            headers = JSON + _ERROR_HEADERS.get(outcome.status, ())
+            outcome = Reply(to_json(Failure.of(outcome)), headers, outcome.status)
+        status, seconds = outcome.status, perf_counter() - self._started
+        metrics.for_request(self._path, self.model_name, status).add(seconds)
+        # Logging every refusal of an overloaded server would add to its load.
+        if self.service.settings.access_log or status not in (200, Overloaded.status):
+            fields = {"request_id": request_id.decode(), "route": self._path, "model": self.model_name}
+            log.info(
+                "request",
+                extra={"fields": fields | {"status": status, "code": code, "ms": round(seconds * 1000, 2)}},
+            )
+        self._respond(outcome, request_id)

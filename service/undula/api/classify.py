@@ -98,17 +98,17 @@ def classify(call: Call) -> Work[Any]:
 
 def _binary(call: Call) -> Work[Any]:
     options = call.options(ClassifyOptions)
-    model, arrays, count = call.model(Classifier, options.model), [], 0
-    for array in read_npy(call.body):
-        arrays.append(array)
-        count += max(len(array), 1) if array.ndim == 3 else 1
-        if count > (limit := model.limits.max_items):
+    model, stacks, count = call.model(Classifier, options.model), [], 0
+    for array, last in read_npy(call.body):
+        stacks.append(
+            stack := array[None, None] if array.ndim == 1 else array[None] if array.ndim == 2 else array
+        )
+        if last and not count and array.ndim < 3:
+            return model.classifying_one(model.door.check(stack, "waveform", options))
+        if not len(stack):
+            raise Invalid("an array holds no waveform; expected at least one", "empty")
+        if (count := count + len(stack)) > (limit := model.limits.max_items):
             raise TooLarge(f"the body has more than {limit:,} waveforms, the limit for a request", "too_many")
-    stacks = [array if array.ndim == 3 else np.atleast_2d(array)[None] for array in arrays]
-    if not all(map(len, stacks)):
-        raise Invalid("an array holds no waveform; expected at least one", "empty")
-    if count == 1 and arrays[0].ndim < 3:
-        return model.classifying_one(model.door.check(stacks[0], "waveform", options))
     return _many(model, iter(stacks), options)
 
 

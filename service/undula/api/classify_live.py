@@ -32,8 +32,8 @@ _messages = Messages(Samples, Checkpoint, Resume)
 def _binary(frame: bytes, channels: int) -> NDArray[Any]:
     """Interleaved float32, or one array as `numpy.save` writes it."""
     if frame.startswith(NPY):
-        array = next(arrays := read_npy(frame))
-        if array.ndim > 2 or next(arrays, None) is not None:
+        array, last = next(read_npy(frame))
+        if array.ndim > 2 or not last:
             raise Unreadable("expected one .npy array in a frame, of [samples] or [channels, samples]")
         return np.atleast_2d(array)
     if len(frame) % (4 * channels):

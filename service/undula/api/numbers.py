@@ -2,7 +2,6 @@
 
 import functools
 import io
-import math
 import threading
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -97,20 +96,20 @@ def read_waveform(where: str, raw: Raw, most: int) -> NDArray[np.float64]:
     return np.array(channels)
 
 
-def read_npy(body: bytes) -> Iterator[NDArray[Any]]:
-    """The arrays of numbers that `numpy.save` wrote one after another, without a copy."""
+def read_npy(body: bytes) -> Iterator[tuple[NDArray[Any], bool]]:
+    """Each array of numbers that `numpy.save` wrote, one after another, without a copy; and if it is the last."""
     start = 0
     while start < len(body):
         numbers = start + 10 + min(int.from_bytes(body[start + 8 : start + 10], "little"), LONGEST_HEADER + 1)
         try:
             shape, order, dtype = _npy_header(body[start:numbers])
-            values = np.frombuffer(body, dtype, math.prod(shape), numbers).reshape(shape, order=order)
+            values = np.ndarray(shape, dtype, body, numbers, None, order)
         except Exception as error:  # the header is a Python literal, whose parser raises many kinds
             raise Unreadable(
                 f"the .npy array at byte {start} cannot be read: {excerpt(str(error))}"
             ) from None
         start = numbers + values.nbytes
-        yield values
+        yield values, start == len(body)
 
 
 @functools.lru_cache(256)  # parsing one takes longer than classifying its waveform

@@ -4,6 +4,7 @@ On one worker /classify answers 15,900 requests a second with these, 13,500 with
 with that for h11, which has most of the bounds.
 """
 
+import functools
 from typing import Any
 
 import httptools
@@ -13,7 +14,9 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import Frame
 
 from undula.api import metrics
-from undula.api.call import SHORTCUT
+from undula.api.body import Left
+from undula.api.call import Call, Reply
+from undula.api.endpoint import FIND, send_reply
 from undula.core.errors import HeadTooLarge, UndulaError, Unreadable
 from undula.core.results import Failure
 
@@ -24,38 +27,18 @@ WAITING_REQUEST, WAITING_MESSAGE = 3500, 300
 SMALL_READ = 2**14
 
 
-class Shortcut:
-    """A whole body, and a whole answer, without ASGI's three messages. Either may decline."""
-
-    __slots__ = ("_cycle",)
-
-    def __init__(self, cycle: RequestResponseCycle) -> None:
-        self._cycle = cycle
-
-    def body(self, most: int) -> bytes | None:
-        cycle = self._cycle
-        if cycle.more_body or len(cycle.body) > most:
-            return None
-        body, cycle.body = cycle.body, bytearray()
-        return bytes(body)
-
-    def respond(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
-        """The headers are not checked, so they must be the server's own."""
-        cycle = self._cycle
-        if cycle.flow.write_paused or not cycle.keep_alive or cycle.scope["method"] == "HEAD":
-            return False
-        cycle.response_started = cycle.response_complete = True
-        head = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
-        cycle.transport.write(b"%s%s\r\n\r\n" % (STATUS_LINE[status], head))
-        cycle.transport.write(body)
-        cycle.on_response()
-        return True
+@functools.lru_cache(64)
+def _head(status: int, *headers: tuple[bytes, bytes]) -> bytes:
+    return STATUS_LINE[status] + b"".join(b"%s: %s\r\n" % header for header in headers)
 
 
 class Http(HttpToolsProtocol):
     head = 0  # bytes in the reads since one last held a body or ended a request
     _long_head = 0  # that of the last request, which outlives it, if it took several reads
     _may_keep_alive = _refused = False
+    _current: RequestResponseCycle  # `cycle` is the newest, which may be pipelined behind it
+    _unstarted = False
+    _call: Call | None = None  # of the current request, if it went in without ASGI
 
     def holding(self) -> int:
         """Bytes of the requests that no handler has yet."""
@@ -74,6 +57,7 @@ class Http(HttpToolsProtocol):
                 break
             except httptools.HttpParserUpgrade as upgrade:
                 if self._should_upgrade():
+                    self._begin()
                     self._unset_keepalive_if_required()
                     return self.handle_websocket_upgrade()
                 data = self._without_upgrade() + data[upgrade.args[0] :]
@@ -82,6 +66,7 @@ class Http(HttpToolsProtocol):
                 self._refuse(
                     cause if isinstance(cause, UndulaError) else Unreadable(f"this is not HTTP/1.1: {error}")
                 )
+        self._begin()
         if self.head > LONGEST_HEAD:
             self._refuse(HeadTooLarge(f"the headers are over the limit of {LONGEST_HEAD:,} bytes"))
 
@@ -123,8 +108,34 @@ class Http(HttpToolsProtocol):
             super().on_message_complete()
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        cycle.scope["state"][SHORTCUT] = Shortcut(cycle)
-        super()._start_asgi_task(cycle, app)
+        """It waits for the end of the read, which mostly holds the whole body."""
+        self._current, self._unstarted = cycle, True
+
+    def _begin(self) -> None:
+        if not self._unstarted:
+            return
+        self._unstarted, cycle = False, self._current
+        scope: Any = cycle.scope
+        whole = cycle.body and not cycle.more_body and cycle is self.cycle and scope["method"] == "POST"
+        if whole and (found := self.app_state[FIND](scope["path"])):
+            endpoint, scope["path_params"] = found
+            if call := endpoint.at_once(scope, cycle.body, self._respond):
+                self._call, cycle.body = call if call.work else None, bytearray()
+                return
+        super()._start_asgi_task(cycle, self.app)
+
+    def _respond(self, reply: Reply, request_id: bytes) -> None:
+        """The headers are not checked, so they must be the server's own."""
+        cycle, self._call = self._current, None
+        if self.flow.write_paused or not cycle.keep_alive:
+            return super()._start_asgi_task(cycle, lambda scope, _, send: send_reply(reply, request_id, send))
+        cycle.response_started = cycle.response_complete = True
+        head = _head(reply.status, *cycle.default_headers, *reply.headers)
+        self.transport.write(
+            b"%scontent-length: %d\r\nx-request-id: %s\r\n\r\n%s"
+            % (head, len(reply.body), request_id, reply.body)
+        )
+        self.on_response_complete()
 
     def on_response_complete(self) -> None:
         """As uvicorn's, without the timer that it starts and cancels for each request."""
@@ -132,7 +143,8 @@ class Http(HttpToolsProtocol):
             return
         self.flow.resume_reading()
         if self.pipeline:
-            self._start_asgi_task(*self.pipeline.pop())
+            self._current, app = self.pipeline.pop()
+            super()._start_asgi_task(self._current, app)
         self._last_answer = self.loop.time()
 
     def connection_made(self, transport: Any) -> None:
@@ -144,6 +156,8 @@ class Http(HttpToolsProtocol):
         self._unset_keepalive_if_required()
         self.pipeline.clear()
         super().connection_lost(exc)
+        if self._call:
+            self._call.abandon(Left())
 
     def _close_if_idle(self) -> None:
         left = self.timeout_keep_alive - (0 if self.busy() else self.loop.time() - self._last_answer)

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -17,7 +18,7 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from undula.api import logs
+from undula.api import listening, logs
 from undula.core.errors import UndulaError
 from undula.serving.settings import Settings
 
@@ -27,10 +28,11 @@ log = logging.getLogger("undula")
 
 
 class _Parent(Multiprocess):
+    bound: socket.socket
+
     def terminate_all(self) -> None:
         super().terminate_all()
-        for listener in self.sockets:  # or callers would queue at it while the workers finish
-            listener.close()
+        self.bound.close()  # where the workers share it, callers would queue at it while they finish
 
 
 def run() -> None:
@@ -66,9 +68,11 @@ def run() -> None:
         return
     with (
         tempfile.TemporaryDirectory(prefix="undula-") as os.environ[SHARED],
-        config.bind_socket() as listener,
+        config.bind_socket() as bound,
+        listening.for_workers(bound) as listener,
     ):
         parent = _Parent(config, [listener])
+        parent.bound = bound
         parent.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in parent.processes):
         sys.exit(STARTUP_FAILURE)

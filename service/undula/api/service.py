@@ -10,7 +10,6 @@ from pathlib import Path
 from undula import tasks
 from undula.api import metrics
 from undula.api.access import Access
-from undula.api.clock import Clock
 from undula.core.bundle import SHIPPED, Bundle
 from undula.core.errors import BadBundle, Overloaded
 from undula.serving.batcher import Batcher
@@ -27,7 +26,6 @@ class Service:
         self.settings = settings
         self.registry = Registry(Path(settings.models or SHIPPED), self._load, spares)
         self.access = Access(settings)
-        self.clock = Clock()
         self.bytes_in_flight = 0
         self.open_sessions = 0
         self._refresh()

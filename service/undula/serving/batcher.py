@@ -3,29 +3,28 @@
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import islice
 from time import perf_counter
 from typing import Any
 
 from undula.core.errors import Overloaded
 from undula.core.model import AnyModel
-from undula.core.work import Finished, Value, Work, advance
+from undula.core.work import Value, Work
+from undula.serving.job import Job
 
 INLINE_SECONDS = 0.004  # a batch this quick is not worth the hop to a thread, and its fight for the GIL
 
 Outcomes = list[list[Any] | Exception]
 
 
-@dataclass(slots=True)
-class _Slice:
-    items: Sequence[Any]
-    cost: float
-    counted: bool  # against the queue's limits
-    future: asyncio.Future[list[Any]]
-    arrived: float
+class _Awaited(Job):
+    def __init__(self, batcher: "Batcher", work: Work[Any]) -> None:
+        self.batcher, self.work, self.future = batcher, work, asyncio.get_running_loop().create_future()
+
+    def done(self, outcome: Any) -> None:
+        if not self.future.cancelled():
+            (self.future.set_exception if isinstance(outcome, Exception) else self.future.set_result)(outcome)
 
 
 class Batcher:
@@ -38,7 +37,7 @@ class Batcher:
 
     def _reset(self, loop: Any) -> None:
         self._loop: asyncio.AbstractEventLoop = loop
-        self._queue: deque[_Slice] = deque()
+        self._queue: deque[Job] = deque()
         self._counted, self._counted_cost, self._queued_cost = 0, 0.0, 0.0
         self._busy = self._crowded = False
 
@@ -50,25 +49,26 @@ class Batcher:
 
     async def converse(self, work: Work[Value]) -> Value:
         """A session's work. Sessions are bounded by their number, so they take no room from requests."""
-        outcomes = None
-        while not isinstance(step := advance(work, outcomes), Finished):
-            outcomes = await self.submit(step, counted=False)
-        return step.value
+        job = _Awaited(self, work)
+        try:
+            job.resume()
+            return await job.future  # type: ignore[no-any-return]
+        finally:
+            job.cancel()
 
-    def submit(self, items: Sequence[Any], counted: bool = True) -> asyncio.Future[list[Any]]:
-        """Queues one slice."""
+    def submit(self, job: Job) -> None:
+        """Queues the job's slice, and will resume it with the outcomes."""
         if (loop := asyncio.get_running_loop()) is not self._loop:
             self._reset(loop)  # whatever an ended loop left will never be asked for
-        entry = _Slice(items, sum(map(self.model.cost, items)), counted, loop.create_future(), perf_counter())
-        self._queue.append(entry)
-        self._queued_cost += entry.cost
-        if counted:
+        job.cost = sum(map(self.model.cost, job.items))
+        self._queue.append(job)
+        self._queued_cost += job.cost
+        if job.counted:
             self._counted += 1
-            self._counted_cost += entry.cost
+            self._counted_cost += job.cost
         if not self._busy:
             self._busy = True
             loop.call_soon(self._gather)
-        return entry.future
 
     def _gather(self, seen: tuple[int, int] = (0, 0)) -> None:
         """Under load, lets in the requests that have reached their sockets. One takes two turns of the loop."""
@@ -79,17 +79,17 @@ class Batcher:
             self._start()
 
     def _start(self) -> None:
-        batch: list[_Slice] = []
+        batch: list[Job] = []
         cost, budget, loop = 0.0, self.model.pace.budget, self._loop
         while self._queue and (not batch or cost + self._queue[0].cost <= budget):
-            entry = self._queue.popleft()
-            self._queued_cost -= entry.cost
-            if entry.counted:
+            job = self._queue.popleft()
+            self._queued_cost -= job.cost
+            if job.counted:
                 self._counted -= 1
-                self._counted_cost -= entry.cost
-            if not entry.future.cancelled():
-                batch.append(entry)
-                cost += entry.cost
+                self._counted_cost -= job.cost
+            if job.work:
+                batch.append(job)
+                cost += job.cost
         if not cost or self.model.pace.seconds(cost) < INLINE_SECONDS:
             self._finish(batch, cost, *self._timed(batch))
             return
@@ -101,41 +101,34 @@ class Batcher:
 
         self._thread.submit(work)
 
-    def _timed(self, batch: list[_Slice]) -> tuple[Outcomes, float, float]:
+    def _timed(self, batch: list[Job]) -> tuple[Outcomes, float, float]:
         started = perf_counter()
         return self._outcomes(batch), started, perf_counter() - started
 
-    def _outcomes(self, batch: list[_Slice]) -> Outcomes:
-        items = [item for entry in batch for item in entry.items]
+    def _outcomes(self, batch: list[Job]) -> Outcomes:
+        items = [item for job in batch for item in job.items]
         try:
             results = self.model.run(items) if items else []
             if len(results) != len(items):
                 raise RuntimeError(f"{len(results)} results came back for {len(items)} items")
         except Exception as error:
             # Alone, only the slice at fault fails.
-            return [error] if len(batch) == 1 else [self._outcomes([entry])[0] for entry in batch]
+            return [error] if len(batch) == 1 else [self._outcomes([job])[0] for job in batch]
         source = iter(results)
-        return [list(islice(source, len(entry.items))) for entry in batch]
+        return [list(islice(source, len(job.items))) for job in batch]
 
     def _finish(
-        self, batch: list[_Slice], cost: float, outcomes: Outcomes, started: float, seconds: float
+        self, batch: list[Job], cost: float, outcomes: Outcomes, started: float, seconds: float
     ) -> None:
-        for entry, outcome in zip(batch, outcomes, strict=True):
-            if entry.future.cancelled():
-                continue
-            if isinstance(outcome, Exception):
-                entry.future.set_exception(outcome)
-            else:
-                entry.future.set_result(outcome)
+        if cost:
+            self.model.pace.record(cost, seconds)
+            size, waits = sum(len(job.items) for job in batch), [started - job.arrived for job in batch]
+            self.model.observer.ran(size, waits, seconds, len(self._queue))
+        for job, outcome in zip(batch, outcomes, strict=True):
+            job.items = ()
+            job.resume(outcome)
         self._busy, self._crowded = bool(self._queue), len(batch) > 1
         if self._busy:
             self._loop.call_soon(self._start)
         else:
             self._queued_cost = self._counted_cost = 0.0  # rounding would add up
-        if cost:
-            self.model.pace.record(cost, seconds)
-            size, waits = (
-                sum(len(entry.items) for entry in batch),
-                [started - entry.arrived for entry in batch],
-            )
-            self.model.observer.ran(size, waits, seconds, len(self._queue))
