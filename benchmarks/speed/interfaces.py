@@ -21,6 +21,7 @@ import tritonclient.http as triton
 import undula
 from benchmarks.harness import ROOT, Server, table
 from tests import helpers, machines, signals
+from tests.forecast.logs import tank
 from undula.core.bundle import SHIPPED
 from undula.core.runtime import Runtime
 
@@ -60,16 +61,8 @@ def log_lines(count):
     ]
 
 
-def tank(rows):
-    """A level that its valve fills."""
-    valve, level = rng.uniform(0.5, 1.5, rows // 6 + 1).repeat(6)[:rows], [1.0]
-    for opening in valve[1:]:
-        level.append(level[-1] + 0.1 * (opening**2 - np.sqrt(level[-1])))
-    return pd.DataFrame({"level": level + rng.normal(0, 0.01, rows), "valve": valve}).round(5)
-
-
 def driven(call, rows, *flags, **options):
-    return Job("tank", call, tank(rows), options, flags)
+    return Job("tank", call, tank(rows, seed=2)[["level", "valve"]].round(5), options, flags)
 
 
 def genes(call, horizon):
@@ -130,8 +123,8 @@ def train():
 
 def timed(action, seconds=0.15):
     """The median in milliseconds, after one run to warm up."""
-    action()
-    times = []
+    answers, times = action(), []
+    assert not (isinstance(answers, list) and any(isinstance(answer, Exception) for answer in answers))
     while sum(times) < seconds or len(times) < 3:
         started = time.perf_counter()
         action()

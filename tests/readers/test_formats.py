@@ -231,6 +231,12 @@ def test_open_bytes_gunzips_by_content(tmp_path):
         stream.read()
 
 
+def test_an_upload_that_unpacks_to_nothing_for_long_is_refused(monkeypatch):
+    monkeypatch.setattr("time.thread_time", iter(range(99)).__next__)
+    with pytest.raises(Unreadable, match="in too many pieces"):
+        open_bytes(Uploaded("a.gz", gzip.compress(b"") * 100_000))
+
+
 def test_standard_input_and_the_options_need_no_numpy():
     code = "import sys, undula.readers as r; print(r.open_bytes('-').read(), 'numpy' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], input=gzip.compress(b"hi"), capture_output=True)
