@@ -2,7 +2,7 @@
 
 python -m benchmarks.papers.classifier bundles/paper [SEED ...]
 
-An epoch takes seconds on a GPU, and minutes on a CPU.
+An epoch takes seconds on a GPU, and minutes on a CPU. A run that was stopped goes on from its last epoch.
 """
 
 import sys
@@ -13,13 +13,14 @@ from undula.tasks.classify.model import Classifier
 from undula_training.classifier import recipe
 from undula_training.classifier.evaluate import evaluate, fresh_shapes
 from undula_training.export import publish
-from undula_training.run import Run, RunOptions
+from undula_training.run import UNFINISHED, Run, RunOptions
 
 PAPERS_EPOCH = 9
 
 
 def row(out, seed):
-    with Run(RunOptions(out=out / f"seed-{seed}", seed=seed, overwrite=True)) as run:
+    out /= f"seed-{seed}"
+    with Run(RunOptions(out=out, seed=seed, overwrite=True, resume=(out / UNFINISHED).exists())) as run:
         checkpoint = recipe.train(run, recipe.PRESETS["paper"])
         model = publish(
             run, checkpoint, Classifier, lambda model: evaluate(model, fresh_shapes(model.labels))
