@@ -194,3 +194,11 @@ def test_a_full_disk_leaves_the_bundle_that_was_there(tmp_path, monkeypatch):
     with pytest.raises(UndulaError, match="No space left"):
         Bundle.assemble("a", "classify", {"model.onnx": b"new"}, details={}).write(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_what_is_no_number_is_named_by_its_place():
+    model = undula.load("waveforms")
+    with pytest.raises(Invalid, match=r"waveform\[2\] is None"):
+        model.classify([1, 2.5, None, *range(99)])
+    with pytest.raises(Invalid, match="waveforms is None"):
+        model.classify_many(None)

@@ -1,5 +1,6 @@
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,6 +112,11 @@ def test_loading_a_checkpoint_runs_no_code(tmp_path):
     with pytest.raises(Invalid, match="not an Undula checkpoint"):
         Checkpoint.load(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_bundle_with_no_checkpoint_says_so():
+    with pytest.raises(Invalid, match="'waveforms' has no checkpoint"):
+        Checkpoint.load(Path("waveforms"))
 
 
 def test_an_export_that_differs_from_torch_is_refused():

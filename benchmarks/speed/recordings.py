@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy.recordings import splits
-from benchmarks.harness import PEERS, load, table
+from benchmarks.harness import PEERS, table
 from tests.helpers import Server, undula
 from undula import Client
 from undula import load as load_model
@@ -68,11 +68,6 @@ def interfaces(data, bundles):
             yield (
                 "`client.classify_many`",
                 f"{len(x) / min(seconds(lambda: client.classify_many(x)) for _ in 'abc'):,.0f} a second",
-            )
-            bodies = [json.dumps({"waveform": row}).encode() for row in x[:200].tolist()]
-            yield (
-                "`POST /classify`, 64 connections",
-                f"{load(server, '/classify', bodies, 64, 3).rate:,.0f} a second",
             )
 
 

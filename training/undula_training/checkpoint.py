@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from undula.core.bundle import FORMAT
+from undula.core.bundle import FORMAT, find
 from undula.core.errors import Invalid, option
 from undula_training import model_of
 
@@ -32,7 +32,12 @@ class Checkpoint:
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         """One of an earlier format comes back in this one."""
-        path = path / NAME if path.is_dir() else path
+        if not path.is_file():
+            path = (path if path.is_dir() else find(path)) / NAME
+        if not path.exists():
+            raise Invalid(
+                f"{path.parent.name!r} has no {NAME}; training writes one, and shipped bundles leave it out"
+            )
         try:
             checkpoint = cls(**load(path))
         except TypeError:

@@ -1,6 +1,7 @@
 """Whatever a Python caller holds waveforms in, as arrays. The client and a local model both go through here."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,11 @@ def as_waveform(waveform: Any, where: str = "waveform", names: Names = tuple) ->
         values = np.asarray(waveform).T if hasattr(waveform, "columns") else np.asarray(waveform)
     except ValueError:
         raise Invalid(f"{where} has channels of unequal lengths; expected one length", "ragged") from None
-    if values.dtype == object and all(type(value) in (int, float) for value in values.flat):
+    if values.dtype == object and values.ndim in (1, 2):
+        for place, value in np.ndenumerate(values):
+            if not isinstance(value, Real) or isinstance(value, bool):
+                where += "".join(f"[{at}]" for at in place)
+                raise Invalid(f"{where} is {excerpt(repr(value))}; expected a finite number", "not_a_number")
         values = values.astype(np.float64)
     if values.dtype.kind not in "iuf" or values.ndim not in (1, 2):
         came = f"of shape {list(values.shape)}" if values.ndim > 2 else excerpt(repr(waveform))
@@ -68,6 +73,8 @@ def as_stacks(waveforms: Iterable[Any], names: Names = tuple) -> Iterator[NDArra
         if whole.dtype.kind in "iuf" and whole.ndim in (2, 3) and len(whole):
             yield whole if whole.ndim == 3 else whole[:, None]
             return
+    if not isinstance(waveforms, Iterable):
+        raise Invalid(f"waveforms is {excerpt(repr(waveforms))}; expected a list or an array of waveforms")
     run: list[NDArray[Any]] = []
     for index, waveform in enumerate(waveforms):
         try:
