@@ -1,6 +1,7 @@
 import base64
 import contextlib
 import json
+import sys
 import zlib
 
 import numpy as np
@@ -11,11 +12,12 @@ from websockets.exceptions import ConnectionClosed
 
 from forecast.streams import Stream, truth
 from helpers import Server, wait_until
+from undula.api import messages
 from undula.cli.common import load_model
 from undula.core.errors import Invalid
 from undula.tasks.forecast.live.detectors import TRIGGERS
 from undula.tasks.forecast.model import Forecaster
-from undula.tasks.forecast.results import SessionOptions
+from undula.tasks.forecast.results import SessionOptions, Trajectory
 
 READINGS = np.concatenate([truth("duffing", [1.6, 0.4], 40), truth("duffing", [-1, 1], 40)])
 READINGS += 0.03 * np.random.default_rng(0).standard_normal(READINGS.shape)
@@ -176,6 +178,39 @@ def test_a_ping_is_answered_ahead_of_a_backlog(server):
             stream.send("advance", steps=10_000)
         stream.receive()
         assert stream.socket.ping().wait(20)
+
+
+def test_a_backlog_past_the_read_ahead_is_answered_in_order():
+    with (
+        Server("--max-message-bytes", 200) as server,
+        Stream(server, connection={"max_queue": None}) as stream,
+    ):
+        assert [reply["step"] for reply in stream.feed(np.tile(READINGS[:40], (30, 1)))] == list(range(1200))
+        stream.socket.send(b"\xff", text=True)
+        with pytest.raises(ConnectionClosed, match="1007"):
+            stream.receive()
+        assert "Traceback" not in server.log()
+
+
+def test_any_asgi_server_gives_the_same_replies(server):
+    code = "from undula.api.app import *; import sys, uvicorn\n"
+    code += "uvicorn.run(create_app(Settings()), port=int(sys.argv[-1]))"
+    with Server(command=[sys.executable, "-c", code]) as stock, Stream(stock) as one, Stream(server) as other:
+        assert one.feed(READINGS) == other.feed(READINGS)
+        assert one.ask("advance") == other.ask("advance")
+        assert one.ask("checkpoint") == other.ask("checkpoint")
+
+
+def test_replies_are_written_as_their_types_say(model):
+    stream = model.stream(horizon=3, interval=0.9)
+    replies = [stream.ready(), stream.observe([None, None]), stream.observe(readings=[[1, 1], [50, 1]])]
+    replies += [
+        stream.advance(4),
+        stream.saved(),
+        Trajectory(step=0, states=READINGS.T * np.nan, reencoded_at=[]),
+    ]
+    for reply in replies:
+        assert json.loads(messages.write(reply)) == json.loads(reply.model_dump_json())
 
 
 def test_a_key_goes_in_a_header_or_a_subprotocol():

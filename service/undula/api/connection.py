@@ -38,6 +38,10 @@ class Ledger:
             while self._sizes and self._total - max(self._sizes.values()) > limit:
                 self._drop(max(self._sizes, key=self._sizes.__getitem__), "greedy")
 
+    def crowded(self) -> bool:
+        """Reading ahead is a courtesy, so it ends well before anyone would be dropped."""
+        return self._total > self.settings.max_bytes_buffered // 4
+
     def forget(self, connection: "Connection") -> None:
         self._total -= self._sizes.pop(connection, 0)
 
@@ -76,6 +80,7 @@ class Connection(asyncio.BufferedProtocol):
         self._http: Http = Http(**arguments)
         self._inner: Any = self._http  # or the WebSocket's protocol, after an upgrade
         self._ledger, self._call_soon = _ledger(), self._http.loop.call_soon
+        self.crowded = self._ledger.crowded
         self._parts: list[bytes] = []
         self._written = 0
         self._early = 0  # bytes of the next answer that have gone already

@@ -10,8 +10,6 @@ from typing import Any
 import httptools
 from pydantic_core import to_json
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import Frame
 
 from undula.api import metrics
 from undula.api.body import Left
@@ -22,8 +20,7 @@ from undula.core.results import Failure
 
 LONGEST_HEAD = 2**16  # bytes, as for trailers; nginx allows half of this
 MOST_HEADERS = 256
-# Bytes of uvicorn's objects, for a request that is pipelined and for a message that its session has yet to take.
-WAITING_REQUEST, WAITING_MESSAGE = 3500, 300
+WAITING_REQUEST = 3500  # bytes of uvicorn's objects, for a request that is pipelined
 SMALL_READ = 2**14
 
 
@@ -190,28 +187,3 @@ class Http(HttpToolsProtocol):
             # Closed with input unread, the connection would be reset, and the client might lose the answer.
             self.loop.call_later(2, self.transport.close)
         self.head = 0
-
-
-class WebSocket(WebSocketsSansIOProtocol):
-    _queued = 0  # bytes of the messages that the last read completed
-
-    def holding(self) -> int:
-        """Bytes of the messages that the session has yet to take. Fragments count as the most that they may be."""
-        fragments = len(self.frames) and self.config.ws_max_size + WAITING_MESSAGE * len(self.frames)
-        return len(self.conn.reader.buffer) + fragments + (self._queued if self.queue.qsize() else 0)
-
-    def handle_events(self) -> None:
-        frames = [event for event in self.conn.events if isinstance(event, Frame)]
-        self._queued = self.config.ws_max_size if self.frames else 0
-        super().handle_events()
-        for frame in frames:
-            self._queued += WAITING_MESSAGE + len(frame.data)
-            frame.data = b""  # the parser keeps its last frame until it has another
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        # These are in a reference cycle, which the collector might leave for long.
-        self.frames.clear()
-        self.conn.reader.buffer.clear()
-        while self.handshake_complete and self.queue.qsize():
-            self.queue.get_nowait()
-        super().connection_lost(exc)

@@ -42,7 +42,7 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # By name, so that only the workers import them: the metrics must know their folder first.
     connection: Any = "undula.api.connection:Connection"
-    websocket: Any = "undula.api.protocols:WebSocket"
+    websocket: Any = "undula.api.socket_protocol:WebSocket"
     config = uvicorn.Config(
         f"{__name__}:worker_app",
         factory=True,
@@ -79,6 +79,7 @@ def run() -> None:
 
 
 def worker_app() -> ASGIApp:
+    gc.set_threshold(20_000)  # at the usual 700, each batch's requests would be walked while they wait
     from undula.api.app import create_app
 
     shared = Path(os.environ[SHARED]) if multiprocessing.parent_process() and SHARED in os.environ else None
@@ -91,7 +92,6 @@ def worker_app() -> ASGIApp:
         log.error("cannot start: %s", error)
         sys.exit(STARTUP_FAILURE)
     gc.freeze()  # what is loaded by now need not be walked by every later collection
-    gc.set_threshold(20_000)  # at the usual 700, each batch's requests would be walked while they wait
     log.info("ready on http://%s:%s", settings.host, settings.port)
     return app
 

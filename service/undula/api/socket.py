@@ -1,123 +1,82 @@
 """The one WebSocket transport: a session, and exactly one reply to each message, in order."""
 
 import asyncio
+import contextlib
+import functools
 import logging
 import sys
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
-from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
-from undula.api import metrics
+from undula.api import messages, metrics
 from undula.api.call import parse_query
 from undula.api.routes import Conversation, SocketRoute
 from undula.api.service import Service
 from undula.core.errors import NotFound, Overloaded, UndulaError, excerpt
 from undula.core.results import Refusal, Result
 from undula.serving.batcher import Batcher
+from undula.serving.job import Job
 
-READ_AHEAD = 4  # times the largest message
+CARRY = "undula.carry"  # in a socket's state, from a server that is Undula's own
 log = logging.getLogger("undula")
 
 
-class Socket:
-    """Reads ahead of the replies: pings and their answers would otherwise wait behind a client's backlog."""
+class Session(Job):
+    """Sessions are bounded by their number, so they take no room in the queue from requests."""
 
-    def __init__(self, service: Service, receive: Receive, send: Send) -> None:
-        self._service, self._receive, self._send = service, receive, send
-        self._inbox: deque[str | bytes | Overloaded] = deque()
-        self._held = 0  # bytes of the messages that have no reply yet
-        self._arrived, self._answered = asyncio.Event(), asyncio.Event()
+    respond: Callable[[bytes | Exception], None]  # with a reply, or with the server's own failure
 
-    async def read(self) -> None:
-        service, settings = self._service, self._service.settings
-        # Reading ahead is a courtesy, so all sessions together leave most of the room to requests.
-        own, shared = READ_AHEAD * settings.max_message_bytes, settings.max_bytes_in_flight // 4
-        while (event := await self._receive())["type"] == "websocket.receive":
-            frame = event["bytes"] if event.get("text") is None else event["text"]
-            del event
-            self._hold(size := _size(frame))
-            try:
-                service.check_room(size)
-            except Overloaded as error:
-                frame = error.with_traceback(None)
-                self._hold(_size(frame) - size)
-            self._inbox.append(frame)
-            del frame  # or it would outlive its count
-            self._arrived.set()
-            while self._held and (self._held > own or service.bytes_in_flight > shared):
-                self._answered.clear()
-                await self._answered.wait()
+    def __init__(self, service: Service, conversation: Conversation, batcher: Batcher) -> None:
+        self._service, self.conversation, self.batcher, self._held = service, conversation, batcher, 0
 
-    async def answer(self, conversation: Conversation, batcher: Batcher) -> None:
-        await self.say(conversation.ready)
-        while True:
-            if self._inbox:
-                await asyncio.sleep(0)  # a backlog of quick messages takes turns with other sessions
-            else:
-                self._arrived.clear()
-                await self._arrived.wait()
-            await self._reply(conversation, batcher, self._inbox.popleft())
-            self._answered.set()
-
-    async def _reply(
-        self, conversation: Conversation, batcher: Batcher, frame: str | bytes | Overloaded
-    ) -> None:
+    def answer(self, frame: str | bytes) -> None:
+        """One at a time: the next may come once this has had its response."""
+        self._held = sys.getsizeof(frame)
+        self._service.bytes_in_flight += self._held
         try:
-            if isinstance(frame, Overloaded):
-                raise frame
-            await self.say(await batcher.converse(conversation.reply(frame)))
-        except UndulaError as error:
-            await self.refuse(error)
-        self._hold(-_size(frame))
+            self._service.check_room(self._held)
+        except Overloaded as error:
+            return self.done(error)
+        self.work = self.conversation.reply(frame)
+        self.resume()
 
-    def _hold(self, more: int) -> None:
-        self._held += more
-        self._service.bytes_in_flight += more
+    def done(self, outcome: Any) -> None:
+        self.cancel()
+        try:
+            failed = isinstance(outcome, Exception) and not isinstance(outcome, UndulaError)
+            response = outcome if failed else _json(outcome)
+        except Exception as error:
+            response = error
+        self.respond(response)
 
-    def release(self) -> None:
-        self._hold(-self._held)
-
-    async def say(self, message: Result) -> None:
-        await self._send({"type": "websocket.send", "text": to_json(message, inf_nan_mode="null").decode()})
-
-    async def refuse(self, error: UndulaError) -> None:
-        metrics.REFUSALS.labels(error.code).inc()
-        await self.say(Refusal.of(error))
-
-    async def close(self, error: UndulaError, code: int) -> None:
-        await self.refuse(error)
-        await self._send({"type": "websocket.close", "code": code})
-
-
-def _size(frame: object) -> int:
-    return sys.getsizeof(frame) + 8  # with its place in the queue
+    def cancel(self) -> None:
+        self._service.bytes_in_flight -= self._held
+        self.work, self._held = None, 0
 
 
 async def serve(
     service: Service, routes: Mapping[str, SocketRoute], scope: Scope, receive: Receive, send: Send
 ) -> None:
-    socket = Socket(service, receive, send)
-    await receive()
     # A browser hangs up unless the subprotocol that carried its key is accepted.
     protocol = next((offer for offer in scope.get("subprotocols", ()) if offer.startswith("bearer.")), None)
-    try:
+    carry = scope.get("state", {}).get(CARRY) or functools.partial(_carry, receive, send)
+    await receive()
+    with contextlib.suppress(OSError):  # the client has left
         await send({"type": "websocket.accept", "subprotocol": protocol})
         try:
-            await _converse(service, socket, *_open(service, routes, scope))
+            await _converse(service, _open(service, routes, scope), send, carry)
         except UndulaError as error:
-            await socket.close(error, 1013 if isinstance(error, Overloaded) else 1008)
+            await _close(send, error, 1013 if isinstance(error, Overloaded) else 1008)
         except OSError:
             raise
         except Exception:
             log.exception("session failed")
-            await socket.close(UndulaError("the server failed; its log has the cause"), 1011)
-    except OSError:  # the client has left
-        pass
+            await _close(send, UndulaError("the server failed; its log has the cause"), 1011)
 
 
-def _open(service: Service, routes: Mapping[str, SocketRoute], scope: Scope) -> tuple[Conversation, Batcher]:
+def _open(service: Service, routes: Mapping[str, SocketRoute], scope: Scope) -> Session:
     service.access.check(scope, dict(scope["headers"]))
     if (route := routes.get(scope["path"])) is None:
         raise NotFound(f"there is no WebSocket at {excerpt(scope['path'])}; expected one of {list(routes)}")
@@ -125,22 +84,47 @@ def _open(service: Service, routes: Mapping[str, SocketRoute], scope: Scope) -> 
     batcher = service.registry.get(route.kind.task, query.get("model"))
     if service.open_sessions >= (limit := service.settings.max_sessions):
         raise Overloaded(f"this worker has {limit:,} sessions open, its limit; retry shortly")
-    return route.converse(batcher.model, options), batcher
+    return Session(service, route.converse(batcher.model, options), batcher)
 
 
-async def _converse(service: Service, socket: Socket, conversation: Conversation, batcher: Batcher) -> None:
-    gauge = metrics.OPEN_SESSIONS.labels(batcher.model.name)
-    tasks = [asyncio.create_task(socket.read()), asyncio.create_task(socket.answer(conversation, batcher))]
+async def _converse(
+    service: Service, session: Session, send: Send, carry: Callable[[Session], Awaitable[None]]
+) -> None:
+    gauge = metrics.OPEN_SESSIONS.labels(session.batcher.model.name)
     service.open_sessions += 1
     gauge.inc()
     try:
-        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for error in [task.exception() for task in ended]:
-            if error:
-                raise error
+        await _say(send, _json(session.conversation.ready))
+        await carry(session)
     finally:
+        session.cancel()
         service.open_sessions -= 1
         gauge.dec()
-        for task in tasks:
-            task.cancel()
-        socket.release()
+
+
+async def _carry(receive: Receive, send: Send, session: Session) -> None:
+    """Through any ASGI server, such as Ray's."""
+    responses: asyncio.Queue[bytes | Exception] = asyncio.Queue()
+    session.respond = responses.put_nowait
+    while (event := await receive())["type"] == "websocket.receive":
+        session.answer(event["bytes"] if event.get("text") is None else event["text"])
+        await asyncio.sleep(0)  # a backlog of quick messages takes turns with other sessions
+        if isinstance(response := await responses.get(), Exception):
+            raise response
+        await _say(send, response)
+
+
+async def _close(send: Send, error: UndulaError, code: int) -> None:
+    await _say(send, _json(error))
+    await send({"type": "websocket.close", "code": code})
+
+
+async def _say(send: Send, text: bytes) -> None:
+    await send({"type": "websocket.send", "text": text.decode()})
+
+
+def _json(outcome: Result | UndulaError) -> bytes:
+    if isinstance(outcome, UndulaError):
+        metrics.REFUSALS.labels(outcome.code).inc()
+        outcome = Refusal.of(outcome)
+    return messages.write(outcome)
