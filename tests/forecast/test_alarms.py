@@ -7,6 +7,7 @@ from scipy.integrate import solve_ivp
 import undula
 from forecast.logs import NOISE, model, plant, tank
 from forecast.streams import truth
+from undula_training.forecaster.evaluate import forecasts
 
 RUN = truth("duffing", [1.5, 0], 1000)
 
@@ -33,6 +34,14 @@ def test_healthy_readings_raise_nothing_and_their_residuals_are_of_size_one(duff
         with forecaster.stream(horizon=0) as stream:
             residuals = np.array([stream.observe(row).residuals[:2] for row in rows[:700]][200:])
         np.testing.assert_allclose(residuals.std(axis=0), 1, atol=0.15)
+
+
+def test_a_noise_that_is_hardly_known_yet_seldom_looks_like_a_jump():
+    shipped, rng = undula.load("irma"), np.random.default_rng(0)
+    noise = 0.1 * rng.standard_normal((200, 60, 5)) * shipped.details.spread
+    _, outcomes = forecasts(shipped, shipped.details.example[:60] + noise, 1, "cusum")
+    assert sum(len(each.events.reencoded_at) for each in outcomes) <= 12  # one in 1,000 readings
+    assert sum(len(each.events.alarms) for each in outcomes) <= 1
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 """The compiled filter beside the textbook's matrices, on a linear model whose weights are read from its graph."""
 
 import numpy as np
+import pytest
 
-from forecast.logs import model, plant
+from forecast.logs import model, plant, tank
 
 
 def test_missed_values_are_estimated_as_the_full_kalman_filter_does():
@@ -23,3 +24,19 @@ def test_missed_values_are_estimated_as_the_full_kalman_filter_does():
         x, P = x + K @ (y[~np.isnan(y)] - H @ x), P - K @ H @ P
     expected = f(x)[0] * details.spread + details.mean
     np.testing.assert_allclose(forecaster.forecast(rows, horizon=1).forecast[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "make"), [("plant", plant), ("tank", tank)])
+def test_a_logs_whole_rows_share_a_call_of_the_network_and_give_what_single_readings_do(
+    name, make, monkeypatch
+):
+    forecaster, log, calls = model(name), make(1200), []
+    log.iloc[600, 0] = np.nan
+    singly = forecaster.stream(horizon=2)
+    last = [singly.observe(row) for row in log.to_dict("records")][-1]
+    run = forecaster.runtime.run
+    monkeypatch.setattr(forecaster.runtime, "run", lambda inputs: calls.append(1) or run(inputs))
+    reply = forecaster.stream(horizon=2).observe(readings=log)
+    np.testing.assert_allclose(reply.forecast, last.forecast, rtol=1e-6)
+    assert reply.residuals == pytest.approx(last.residuals, abs=2e-4)
+    assert len(calls) < 20 + 2 * forecaster.details.delays  # but for the window's filling, and the hole in it

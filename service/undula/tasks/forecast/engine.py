@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from undula.core.runtime import Tensors
 from undula.tasks.forecast.details import Flags, Floats
+from undula.tasks.forecast.filtering import Filtering
 from undula.tasks.forecast.graphs import CARRIED, Graphs
-from undula.tasks.forecast.live.readings import present, take
-from undula.tasks.forecast.live.records import LARGEST, MARK, NOTE, SUMMARY, Records
+from undula.tasks.forecast.live.answers import present
+from undula.tasks.forecast.live.records import LARGEST, Records
 from undula.tasks.forecast.session import Layout, Session
-
-_NO_READINGS = np.empty((1, 0))
 
 Run = tuple[Floats, Flags, int, Session | None]  # the last four fields of `Done`
 
@@ -54,21 +53,17 @@ class Done(NamedTuple):
 class Engine:
     def __init__(self, graphs: Graphs, layout: Layout) -> None:
         self.graphs, self.layout, details = graphs, layout, layout.details
-        self._variables, self._inputs, self._latent = (
-            len(details.variables),
-            len(details.inputs),
-            not details.logged,
-        )
-        self._size = self._inputs + details.delays * (self._variables + self._inputs)
-        self._memory = details.memory - 1, 2 * details.latent
-        self._copies = (1 + layout.dtype["track"]["P"].shape[0]) * (2 if layout.plans["learns_noise"] else 1)
+        self._filtering = Filtering(graphs.predictor, layout)
+        self._variables, self._latent = len(details.variables), not details.logged
         self._stride, self._whole = details.stride, np.dtype(f"V{layout.dtype.itemsize}")
         self._no_run: Run = np.empty((0, self._variables)), np.empty(0, np.bool_), 0, None
 
     def run(self, jobs: list[Job]) -> list[Done]:
         sessions = self.layout.stack([job.session for job in jobs])
         starts = [0, *accumulate([len(job.rows) for job in jobs])]
-        summaries, notes, marks, shown = self._observe(sessions, jobs, starts)
+        summaries, states, residuals, notes, marks = self._filtering.run(
+            sessions, [job.rows for job in jobs], starts, [job.sensitivity for job in jobs]
+        )
         observed: list[Session] = np.frombuffer(sessions, self._whole).tolist()
         standings = list(map(Standing._make, summaries.tolist()))
 
@@ -80,103 +75,58 @@ class Engine:
         runs = [self._no_run] * len(jobs)
         for (trigger, skipped, _), members in groups.items():
             chosen = sessions if len(members) == len(jobs) else sessions[members]
-            for at, run in zip(
-                members, self._roll(chosen, [jobs[at] for at in members], trigger, skipped), strict=True
-            ):
+            rolled = self._roll(chosen, [jobs[at] for at in members], trigger, skipped)
+            for at, run in zip(members, rolled, strict=True):
                 runs[at] = run
         return [
             Done(
-                session,
-                standing,
-                state,
-                residuals,
-                (notes[a:b], marks[a:b]) if standing.eventful else None,
-                *run,
+                session, standing, state, last, (notes[a:b], marks[a:b]) if standing.eventful else None, *run
             )
-            for session, standing, state, residuals, a, b, run in zip(
-                observed, standings, shown[0], shown[1].tolist(), starts, starts[1:], runs, strict=False
+            for session, standing, state, last, a, b, run in zip(
+                observed, standings, states, residuals.tolist(), starts, starts[1:], runs, strict=False
             )
         ]
 
-    def _observe(
-        self, sessions: Floats, jobs: list[Job], starts: list[int]
-    ) -> tuple[Records, Records, Records, Floats]:
-        """The filter and the network take turns, for as long as any session has readings left."""
-        layout, count, most = self.layout, len(jobs), len(jobs) * self._copies if starts[-1] else 0
-        given = (
-            *(layout.plans, layout.columns, layout.Q, sessions),
-            np.concatenate(
-                [job.rows for job in jobs], out=np.empty((starts[-1], self._variables + self._inputs))
-            ),
-            np.array(starts),
-            np.array([job.sensitivity for job in jobs], np.float64),
-        )
-        states, ages = np.empty((most, self._size)), np.empty(most, np.int64)
-        remembered = np.empty((most, *self._memory), np.float32)
-        summaries, notes = np.zeros(count, SUMMARY), np.empty(starts[-1], NOTE)
-        marks, shown = np.empty((starts[-1], self._variables), MARK), np.zeros((2, count, self._variables))
-        filled = states, remembered, ages, summaries, notes, marks, shown
-        moved, expected, memories = _NO_READINGS, _NO_READINGS, remembered
-        for t in range(max([len(job.rows) for job in jobs]) + 1):
-            if not (posed := take(t, *given, moved, expected, memories, *filled)):
-                continue
-            if self._latent:
-                inputs = {"state": states[:posed], "memory": remembered[:posed], "age": ages[:posed]}
-                moved, memories = self.graphs.predictor.run(inputs).values()
-                expected = moved
-            else:
-                outputs = self.graphs.predictor.run({"state": states[:posed]})
-                moved, expected = outputs["reading"], outputs["expected"]
-        return summaries, notes, marks, shown
-
     def _roll(self, sessions: Floats, jobs: list[Job], trigger: int, skipped: int) -> list[Run]:
         """All run as far as the furthest. One that leaves the range may overflow, and no other row sees it."""
-        layout, count, steps, goes_on = (
-            self.layout,
-            len(jobs),
-            max([job.steps for job in jobs]),
-            jobs[0].goes_on,
-        )
-        records, fired = layout.records(sessions), np.zeros((count, skipped + steps + self._stride), np.bool_)
-        track = records["track"]
-        window, planned = track["window"].reshape(count, -1), None
-        if not self._latent:
-            planned = self._planned(track["window"], jobs, steps)
-            rolled = self.graphs.delays.run({"window": window, "planned": planned})["readings"].swapaxes(0, 1)
+        layout, records = self.layout, self.layout.records(sessions)
+        count, steps, goes_on = len(jobs), max([job.steps for job in jobs]), jobs[0].goes_on
+        if self._latent:
+            planned, (rolled, fired) = None, self._leap(records, trigger, skipped, steps, goes_on)
         else:
-            outputs = (
-                self._leap_on(records, trigger, skipped + steps)
-                if goes_on
-                else self.graphs.rollout(trigger, False).run(
-                    {
-                        "window": window,
-                        "memory": track["memory"],
-                        "ages": self._ages(track, -(-steps // self._stride)),
-                    }
-                )
-            )
-            leaps = len(outputs["fired"])
-            fired[:, self._stride - 1 : leaps * self._stride : self._stride] = outputs["fired"][..., 0].T
-            rolled = (
-                outputs["readings"]
-                .swapaxes(0, 1)
-                .reshape(count, -1, self._variables)[:, skipped : skipped + steps]
-            )
+            windows = records["track"]["window"]
+            planned, fired = self._planned(windows, jobs, steps), np.zeros((count, steps), np.bool_)
+            outputs = self.graphs.delays.run({"window": windows.reshape(count, -1), "planned": planned})
+            rolled = outputs["readings"].swapaxes(0, 1)
         states, trusted = rolled.copy(), np.empty(count, np.int64)
         present(layout.plans, layout.columns, sessions, states, trusted)
         advanced = self._move_on(records, rolled, planned) if goes_on else [None] * count
         return [
-            (run[: job.steps], flags[skipped : skipped + job.steps], min(sound, job.steps), session)
-            for job, run, flags, sound, session in zip(
-                jobs, states, fired, trusted.tolist(), advanced, strict=True
-            )
+            (states[at, : job.steps], fired[at, : job.steps], min(sound, job.steps), advanced[at])
+            for at, (job, sound) in enumerate(zip(jobs, trusted.tolist(), strict=True))
         ]
+
+    def _leap(
+        self, records: Records, trigger: int, skipped: int, steps: int, goes_on: bool
+    ) -> tuple[Floats, Flags]:
+        """A Koopman network's states, and after which it re-encoded. The first leap began `skipped` steps ago."""
+        track, count, stride = records["track"], len(records), self._stride
+        if goes_on:
+            outputs = self._leap_on(records, trigger, skipped + steps)
+        else:
+            window, ages = track["window"].reshape(count, -1), self._ages(track, -(-steps // stride))
+            inputs = {"window": window, "memory": track["memory"], "ages": ages}
+            outputs = self.graphs.rollout(trigger, False).run(inputs)
+        states = outputs["readings"].swapaxes(0, 1).reshape(count, -1, self._variables)
+        fired = np.zeros(states.shape[:2], np.bool_)
+        fired[:, stride - 1 :: stride] = outputs["fired"][..., 0].T
+        return states[:, skipped : skipped + steps], fired[:, skipped : skipped + steps]
 
     def _ages(self, track: Records, leaps: int) -> NDArray[np.int64]:
         ages: NDArray[np.int64] = (
             track["progress"]["age"] + np.arange(0, leaps * self._stride, self._stride)[:, None]
         )
-        return np.minimum(ages, self._memory[0], out=ages)
+        return np.minimum(ages, self.layout.details.memory - 1, out=ages)
 
     def _leap_on(self, records: Records, trigger: int, steps: int) -> Tensors:
         """A session carries its latent as it was after its last whole leap. A part of one is run again next time."""

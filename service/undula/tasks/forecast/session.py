@@ -61,7 +61,7 @@ class Layout:
         self.plans = np.zeros(1, PLAN)
         self.plans[0] = (
             *(variables, width, details.delays, tracked, details.readings_needed),
-            *(details.memory - 1, memory[0] * memory[1]),
+            details.memory - 1,
             *((HEAD.itemsize + variables * SENSOR.itemsize) // 8, track.itemsize // 8),
             *((logged.settles_after, logged.early_errors) if logged else (1, 1)),
             *(not logged, not logged or logged.clean),

@@ -129,10 +129,7 @@ class Trace:
         results = [
             Tensor(self, output.dtype, output.axes + (at >= len(first))) for at, output in enumerate(outputs)
         ]
-        inputs, graph = (
-            [x.name for x in (*first, over)],
-            body.graph({f"t{next(_numbers)}": x for x in outputs}),
-        )
+        inputs, graph = [x.name for x in (*first, over)], body.graph({x.name: x for x in outputs})
         self._nodes.append(
             helper.make_node("Scan", inputs, [x.name for x in results], body=graph, num_scan_inputs=1)
         )
@@ -147,7 +144,8 @@ class Trace:
                 nodes.insert(0, node)
                 needed.update(node.input)
         for name, tensor in outputs.items():
-            nodes.append(helper.make_node("Identity", [tensor.name], [name]))
+            if name != tensor.name:
+                nodes.append(helper.make_node("Identity", [tensor.name], [name]))
             described.append(tensor.described())
             described[-1].name = name
         constants = [constant for constant in self._constants if constant.name in needed]

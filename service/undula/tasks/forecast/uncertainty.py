@@ -5,6 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from undula.tasks.forecast.details import Details, Floats
+from undula.tasks.forecast.live.noise import EFFICIENCY
 from undula.tasks.forecast.live.records import MOST_VARIANCE
 from undula.tasks.forecast.session import Layout, Session
 
@@ -76,8 +77,8 @@ class Uncertainty:
         if include_noise or self.details.logged:
             variances = variances + record["sensors"]["noise"]
         if self.layout.plans["learns_noise"]:
-            # Student's quantile, to first order. Successive differences tell two thirds of what readings would.
-            variances = variances * (1 + (z**2 + 1) / (4 * record["head"]["degrees"] * 2 / 3)) ** 2
+            # Student's quantile, to first order.
+            variances = variances * (1 + (z**2 + 1) / (4 * record["head"]["degrees"] * EFFICIENCY)) ** 2
         # The errors' own shape, as a stretch of the normal's. Beyond the calibrated shares the stretch stays.
         normal = np.array([normal_quantile(known) for known in errors.shares])
         stretch = [np.interp(z, normal, column / normal) for column in np.transpose(errors.quantiles)]

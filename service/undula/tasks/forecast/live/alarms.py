@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from undula.core.compiling import compiled
-from undula.tasks.forecast.live.records import STATISTICS, Record
+from undula.tasks.forecast.details import Floats
+from undula.tasks.forecast.live.noise import normal_score
+from undula.tasks.forecast.live.records import FILLED, LARGEST, STARTED, STATISTICS, Record, Records, Track
+from undula.tasks.forecast.live.sensors import nearest
 
 # The first charts follow the residual, over 1, 4, 16 and 64 readings: each finds a shift of half the size that
 # the one before does. The last follows how far its magnitude is above the usual, and finds what changes sign.
@@ -35,6 +38,29 @@ _smoothed = compiled(smoothed)
 
 
 @compiled
+def residual(
+    plan: Record,
+    column: Record,
+    head: Record,
+    sensor: Record,
+    track: Track,
+    Q: Floats,
+    i: int,
+    value: float,
+    expected: float,
+) -> float:
+    """Of variable i, to four decimals. Its S has the model's usual error on held-out data in place of Q."""
+    if np.isnan(value) or not track.progress[STARTED]:
+        return np.nan
+    nu = nearest(value, expected, column.turn) - expected
+    nu = min(max(nu, -LARGEST), LARGEST) if not np.isnan(nu) else LARGEST
+    S = max(track.P[i, i] - Q[i, i], 0.0) + sensor.noise + column.usual
+    if track.progress[FILLED] <= plan.settles_after:
+        S *= plan.early_errors * plan.early_errors
+    return float(np.rint(normal_score(plan, head.degrees, nu, S) * 1e4) / 1e4)
+
+
+@compiled
 def watch(
     plan: Record, column: Record, sensor: Record, residual: float, faulty: bool, sensitivity: float
 ) -> bool:
@@ -60,3 +86,19 @@ def watch(
         sensor.hold = max(sensor.hold - 1, 1.0 if faulty else 0.0)
         sensor.lasted *= sensor.hold > 0
     return bool(sensor.hold > 0)
+
+
+@compiled
+def chronicle(head: Record, sensors: Records, note: Record, marks: Records) -> None:
+    """A session's alarm lasts while any variable's does, and names all that were in it."""
+    some = False
+    for i in range(len(sensors)):
+        marks[i].named = marks[i].alarm or sensors[i].named > 0
+        some |= marks[i].alarm
+    for i in range(len(sensors)):
+        sensors[i].named = some and marks[i].named
+    if some and head.alarm_start < 0:
+        head.alarm_start = head.step
+    note.alarm_start, note.ended = head.alarm_start, head.alarm_start >= 0 and not some
+    if not some:
+        head.alarm_start = -1

@@ -19,6 +19,10 @@ PERIOD = 20
 HISTORY = 2 * SAMPLE
 
 
+def total(values: Any) -> Any:
+    return values.sum()
+
+
 def cusum(last: Any, score: Any, history: Any) -> Any:
     """Page's one-sided sum, with an allowance of 1 and a limit of 4: about 1 in 15,000 normal scores fires."""
     return np.maximum(last + (score - 1) / 4, 0.0)
@@ -34,15 +38,15 @@ def two_sample(last: Any, score: Any, history: Any) -> Any:
     signs = 0 * score
     for newer in range(SAMPLE):
         differences = history[newer] - history[SAMPLE:]
-        signs = signs + (differences / (np.abs(differences) + 1e-30)).sum()
+        signs = signs + total(differences / (np.abs(differences) + 1e-30))
     return signs / (2 * SAMPLE * ((HISTORY + 1) / 3) ** 0.5)
 
 
 def window(last: Any, score: Any, history: Any) -> Any:
     """The score's distance from the mean of the 10 before, against two of their standard deviations."""
     before = history[1 : WINDOW + 1]
-    mean = before.sum() / WINDOW
-    return (score - mean) / (2 * np.sqrt(np.square(before - mean).sum() / WINDOW) + 1e-6)
+    mean = total(before) / WINDOW
+    return (score - mean) / (2 * np.sqrt(total(np.square(before - mean)) / WINDOW) + 1e-6)
 
 
 def threshold(last: Any, score: Any, history: Any) -> Any:

@@ -16,6 +16,7 @@ from undula.core.compiling import compiled
 from undula.tasks.forecast.details import Floats
 from undula.tasks.forecast.live.records import FILLED, LARGEST, MOST_VARIANCE, STARTED, Record, Records, Track
 from undula.tasks.forecast.live.sensors import nearest
+from undula.tasks.forecast.live.views import copy
 
 NUDGE = 1e-3  # for F by finite differences: about the square root of float32's precision
 # Process noise, as a share of R, for what linearising about a noisy estimate gets wrong (Simon, 5.5). It makes the
@@ -33,10 +34,8 @@ def pose(plan: Record, track: Track, inputs: Floats, states: Floats, first: int)
     for j in range(-1, len(track.P)):
         if j < 0 or track.P[j, j] > 0:
             state = states[at]
-            for k in range(U):
-                state[k] = inputs[k]
-            for k, value in enumerate(track.window.flat):
-                state[U + k] = value
+            copy(inputs[:U], state)
+            copy(track.window.reshape(-1), state[U:])
             if j >= 0:
                 state[U + j // V * plan.width + j % V] += NUDGE
             at += 1
@@ -62,8 +61,8 @@ def predict(
             at += 1
     for i in range(V):
         low, high = (columns[i].low, columns[i].high) if plan.bounded else (-LARGEST, LARGEST)
-        for copy in range(first, at):
-            if not low <= moved[copy, i] <= high:
+        for nudged in range(first, at):
+            if not low <= moved[nudged, i] <= high:
                 track.progress[STARTED] = track.progress[FILLED] = 0
                 return at
 
@@ -130,7 +129,7 @@ def rescale(P: Floats, j: int, factor: float) -> None:
 @compiled
 def push(track: Track) -> None:
     """Moves the rows down by one. The top row stays as it was."""
-    flat, width = track.window.reshape(-1), track.window.shape[1]
-    for k in range(len(flat) - 1, width - 1, -1):
-        flat[k] = flat[k - width]
+    newer, older = track.window[:-1].reshape(-1), track.window[1:].reshape(-1)
+    for k in range(len(newer) - 1, -1, -1):
+        older[k] = newer[k]
     track.progress[FILLED] = min(track.progress[FILLED] + 1, 2**53)

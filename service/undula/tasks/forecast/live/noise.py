@@ -11,10 +11,13 @@ import numpy as np
 from undula.core.compiling import compiled
 from undula.tasks.forecast.details import Floats
 from undula.tasks.forecast.live.kalman import innovation, rescale
-from undula.tasks.forecast.live.records import MOST_VARIANCE, Record, Records, Track
+from undula.tasks.forecast.live.records import MOST_VARIANCE, STARTED, Record, Records, Track
 
 FIRST_NOISE = 0.01**2  # a guess, which counts as one reading
 MOST_DEGREES = 50.0  # older readings are discounted, so R is known to about 15% and follows a change
+EFFICIENCY = (
+    2 / 3
+)  # successive differences overlap, so each tells this share of what a reading would (von Neumann)
 KNOWN = 10.0  # degrees; from then on, no one reading counts for more than three deviations
 LIKELY_NOISE = 0.2**2  # however little is known, a sensor is taken to be no worse than this
 
@@ -24,6 +27,7 @@ def normal_score(plan: Record, degrees: float, nu: float, S: float) -> float:
     """An innovation of variance S, as a standard normal. That of Student's t is by Wallace's formula (1959)."""
     if not plan.learns_noise:
         return nu / math.sqrt(S)
+    degrees *= EFFICIENCY
     student = (degrees - 0.5) * np.log1p(nu**2 / S / degrees)
     return math.copysign(math.sqrt(max(student, nu**2 / (S + 2 * LIKELY_NOISE))), nu)
 
@@ -33,6 +37,8 @@ def surprise(
     plan: Record, columns: Records, head: Record, sensors: Records, track: Track, y: Floats
 ) -> float:
     """The reading's χ², as a standard normal by the Wilson-Hilferty transform. NaN if it has no value."""
+    if not track.progress[STARTED]:
+        return math.inf
     chi_squared, count = 0.0, 0.0
     for i in range(plan.variables):
         if not np.isnan(y[i]):

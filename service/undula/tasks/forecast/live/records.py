@@ -26,7 +26,6 @@ PLAN = np.dtype(
         ("tracked", "i8"),  # of those, the newest so many have a covariance
         ("needed", "i8"),  # readings before the first forecast
         ("oldest", "i8"),  # the most latents that the memory holds
-        ("remembered", "i8"),  # numbers in the memory
         ("track", "i8"),  # where in a session its two tracks begin, in words of 8 bytes
         ("track_size", "i8"),
         ("settles_after", "i8"),

@@ -54,6 +54,14 @@ def screen(
 
 
 @compiled
+def hold_inputs(plan: Record, columns: Records, last: Floats, row: Floats, inputs: Floats) -> None:
+    """The row's `inputs`, in spreads. One that is missed, or beyond all reason, stays as in the `last` row."""
+    for k in range(plan.variables, plan.width):
+        value = (row[k] - columns[k].centre) / columns[k].spread
+        inputs[k - plan.variables] = value if abs(value) < LARGEST else last[k]
+
+
+@compiled
 def _stuck(plan: Record, column: Record, sensor: Record) -> bool:
     """A sensor with no noise repeats itself whenever its variable settles."""
     return bool(
