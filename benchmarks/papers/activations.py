@@ -14,6 +14,7 @@ import numpy as np
 import undula
 from benchmarks.harness import table
 from undula.readers.prose import read_texts
+from undula_training.run import UNFINISHED
 
 POSITIONS = [(1, 50), (51, 100), (101, 256)]
 NO_HURRY = 10**6  # minutes, so that the epochs end every run
@@ -36,7 +37,12 @@ def row(given, activation, seed):
     if not (bundle / "manifest.json").exists():
         options = {"activation": activation, "seed": seed, "preset": given.preset, "epochs": given.epochs}
         undula.train_language(
-            given.data / "wiki.train.tokens.gz", out=bundle, minutes=NO_HURRY, raw=True, **options
+            given.data / "wiki.train.tokens.gz",
+            out=bundle,
+            resume=(bundle / UNFINISHED).exists(),
+            minutes=NO_HURRY,
+            raw=True,
+            **options,
         )
     found = perplexities(undula.load(bundle), *read_texts([given.data / "wiki.test.tokens.gz"]))
     return activation, seed, *(f"{perplexity:.2f}" for perplexity in found)

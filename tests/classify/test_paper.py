@@ -1,7 +1,10 @@
+from dataclasses import replace
+
+import pytest
 import torch
 
 from undula_training.classifier import recipe
-from undula_training.classifier.model import ThreeEnzyme, statistics
+from undula_training.classifier.model import Dropout, Layer, ThreeEnzyme, statistics
 
 
 def test_the_paper_preset_follows_the_published_equations():
@@ -29,3 +32,16 @@ def test_the_paper_preset_follows_the_published_equations():
     groups = network.parameter_groups(preset.rates)
     assert [group["lr"] for group in groups] == [1e-4, 1e-3, 1e-2]
     assert sum(len(group["params"]) for group in groups) == len(list(network.parameters()))
+
+
+def test_dropout_drops_its_share_afresh_and_keeps_the_mean():
+    torch.manual_seed(0)
+    first, second = (Dropout(0.1)(torch.ones(1001, 999)) for _ in range(2))
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert first.mean().item() == pytest.approx(1, abs=0.002)
+    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.01, abs=0.001)
+
+
+def test_attention_in_training_is_that_of_serving_but_for_dropout():
+    layer, h = Layer(replace(recipe.PRESETS["paper"].config, dropout=1e-9)), torch.randn(2, 50, 128)
+    torch.testing.assert_close(layer.train()(h), layer.eval()(h), atol=1e-5, rtol=1e-5)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -57,6 +58,17 @@ class Patches(nn.Module):
         return self.mlp(x.reshape(x.shape[0], self.tokens, -1)), torch.zeros_like(x[:, 0, 0])
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, torch's own takes longer to draw its masks than the paper's network does to multiply."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and self.p and input.is_cpu):
+            return super().forward(input)
+        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(input.numel() // 4 + 1)
+        kept = bits.view(np.uint16)[: input.numel()] >= round(self.p * 2**16)
+        return input * torch.from_numpy(kept * np.float32(1 / (1 - self.p))).view_as(input)
+
+
 class Layer(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -65,7 +77,7 @@ class Layer(nn.Module):
         self.out = nn.Linear(config.width, config.width)
         self.mlp = mlp(config.width, config.hidden, config.width)
         self.first, self.second = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         if config.stock_start:
             nn.init.xavier_uniform_(self.qkv.weight)
             nn.init.zeros_(self.qkv.bias)
@@ -76,7 +88,11 @@ class Layer(nn.Module):
             q, k, v = self.qkv(h).chunk(3, dim=-1)
             return self.out.forward((q @ k.transpose(1, 2) * h.shape[-1] ** -0.5).softmax(-1) @ v)
         q, k, v = self.qkv(h).unflatten(-1, (3 * self.heads, -1)).transpose(1, 2).chunk(3, dim=1)
-        mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout.p * self.training)
+        if (dropped := self.dropout.p * self.training) and h.is_cpu:  # one head fits in the cache
+            heads = zip((q * q.shape[-1] ** -0.5).unbind(1), k.unbind(1), v.unbind(1), strict=True)
+            mixed = torch.stack([self.dropout((q @ k.mT).softmax(-1)) @ v for q, k, v in heads], 1)
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=dropped)
         return self.dropout.forward(self.out(mixed.transpose(1, 2).flatten(2)))
 
     def feed_forward(self, h: Tensor) -> Tensor:
