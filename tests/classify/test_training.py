@@ -207,3 +207,15 @@ def test_files_that_may_be_one_class_or_a_class_each_are_refused(tmp_path, names
     files = [machines.save(tmp_path / name, np.random.default_rng(0).normal(size=(2, 99))) for name in names]
     with pytest.raises(UndulaError, match="named alike, so they may be one class or two"):
         undula.train_classifier(files, out=tmp_path / "model")
+
+
+def test_a_frames_time_gives_the_rate_and_is_no_channel_to_tell_the_class_by(tmp_path):
+    noise, times = np.random.default_rng(0).normal(size=(40, 200)), np.arange(8000).reshape(40, 200) / 100
+    frames = [pd.DataFrame({"time": time, "v (V)": v}) for time, v in zip(times, noise, strict=True)]
+    model = undula.train_classifier(frames, pd.DataFrame({"y": np.repeat([1, 2], 20)}), out=tmp_path / "m")
+    found = model.describe()
+    assert (found["labels"], found["channel_names"], found["units"]) == (["1", "2"], ["v (V)"], ["V"])
+    assert found["sample_rate"] == 100 and model.scores["right"] < 0.75
+    assert model.classify(frames[0]) == model.classify(noise[0])
+    with pytest.raises(UndulaError, match=r"`labels` has the shape \[40, 2\]"):
+        undula.train_classifier(noise, np.eye(2).repeat(20, 0), out=tmp_path / "m")

@@ -15,6 +15,7 @@ from pydantic import Field, PositiveFloat
 from undula import readers
 from undula.core.errors import Invalid, UndulaError, option
 from undula.readers import ReadOptions, Signal
+from undula.readers.sources import about
 from undula.tasks.classify.arrays import as_stacks, column_names
 from undula.tasks.classify.blocks import Details
 from undula.tasks.classify.files import channels_of
@@ -129,19 +130,35 @@ def labelled(
     if getattr(signals, "ndim", None) == 1 and signals.dtype != object:
         signals = [signals]
     signals = signals if hasattr(signals, "__array__") else list(signals)
-    own = column_names(signals[0]) if isinstance(signals, list) and signals else ()
-    names = channels.names if channels else own
+    if isinstance(signals, list) and signals and all(map(column_names, signals)):
+        for at, frame in enumerate(signals):  # as files are, so that time or a label is no channel
+            with about(f"signals[{at}]"):
+                (read,) = part = readers.read_labelled(frame, reading, channels)
+            found.append(replace(read, name=f"signals[{at}]", source=""))
+            channels = _channels(found[0])
+            if not at:
+                print(part.account, file=sys.stderr)
+    else:
+        found = _of_arrays(signals, channels)
+    if not found:
+        raise Invalid("`signals` is empty; expected at least one")
+    texts = _one_each("labels", ONLY_CLASS if labels is None else labels, len(found))
+    return [
+        replace(signal, label=text, sample_rate=sample_rate or signal.sample_rate)
+        for signal, text in zip(found, texts, strict=True)
+    ]
+
+
+def _of_arrays(signals: Any, channels: readers.Channels | None) -> list[Signal]:
+    found, names = list[Signal](), tuple(channels.names) if channels else ()
     for stack in as_stacks(signals, lambda: names):
         if isinstance(stack, UndulaError):
             raise stack
         for values in stack.astype(np.float64):
-            found.append(Signal(f"signals[{len(found)}]", values, sample_rate, channel_names=tuple(names)))
+            found.append(Signal(f"signals[{len(found)}]", values, channel_names=names))
             if len(values) != (count := channels.count if channels else len(found[0].values)):
                 raise Invalid(f"{found[-1].name} has {len(values)} channels; expected {count}")
-    if not found:
-        raise Invalid("`signals` is empty; expected at least one")
-    texts = _one_each("labels", ONLY_CLASS if labels is None else labels, len(found))
-    return [replace(signal, label=text) for signal, text in zip(found, texts, strict=True)]
+    return found
 
 
 def _channels(signal: Signal) -> readers.Channels:
@@ -149,6 +166,12 @@ def _channels(signal: Signal) -> readers.Channels:
 
 
 def _one_each(name: str, given: Any, count: int) -> list[str]:
+    if len(shape := getattr(given, "shape", ())) > 1:
+        if shape[1:] != (1,):
+            raise Invalid(
+                f"`{name}` has the shape {list(shape)}; expected one name or number for each signal"
+            )
+        given = np.asarray(given)[:, 0]
     values = (
         [given] * count if np.isscalar(given) else given.tolist() if hasattr(given, "tolist") else list(given)
     )
