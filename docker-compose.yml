@@ -80,6 +80,7 @@ configs:
   prometheus:
     # Inline, so that it can carry the key.
     content: |
+      global: {evaluation_interval: 5s}
       rule_files: [/etc/prometheus/alerts.yml]
       scrape_configs:
         - job_name: undula

@@ -1,11 +1,9 @@
-# Prometheus rules. A series appears with its first alarm, when `increase` has nothing to compare it with.
+# Prometheus rules.
 groups:
   - name: undula
     rules:
       - alert: ForecasterAlarm
-        expr: >-
-          sum by (model, variable) (increase(undula_alarm_readings_total[5m])) > 0
-          or sum by (model, variable) (undula_alarm_readings_total unless undula_alarm_readings_total offset 5m) > 0
+        expr: sum by (model, variable) (increase(undula_alarm_readings_total[5m])) > 0
         labels:
           severity: warning
         annotations:

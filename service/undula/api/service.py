@@ -36,7 +36,7 @@ class Service:
 
     def _load(self, bundle: Bundle) -> Batcher:
         model = tasks.open_bundle(bundle, self.settings, self.settings)
-        model.observer = metrics.ModelMetrics(model.name)
+        model.report_to(metrics.ModelMetrics(model.name))
         return Batcher(model, self.settings.max_queue, self.settings.max_queue_seconds)
 
     def _refresh(self) -> None:

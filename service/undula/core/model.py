@@ -57,6 +57,9 @@ class Model(ABC, Generic[Item, Outcome]):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}, version {self.version}, on {self.device.name}>"
 
+    def report_to(self, observer: Observer) -> None:
+        self.observer = observer
+
     @classmethod
     def upgrade(cls, bundle: Bundle) -> Bundle:
         """A bundle of an earlier format, as this release would have written it. Its version stays."""

@@ -10,7 +10,7 @@ from undula.core.bundle import Bundle
 from undula.core.devices import Device
 from undula.core.errors import BadBundle, Invalid, option
 from undula.core.limits import Limits
-from undula.core.model import Measure, Model
+from undula.core.model import Measure, Model, Observer
 from undula.core.work import Work
 from undula.tasks.forecast.arrays import as_inputs, as_readings
 from undula.tasks.forecast.details import Details, Floats
@@ -49,6 +49,13 @@ class Forecaster(Model["Job", "Done"]):
         self.layout = Layout(details, self.version)
         self.engine = Engine(Graphs(bundle, details, self.runtime, device), self.layout)
         self.follower = Follower(self.layout)
+
+    def report_to(self, observer: Observer) -> None:
+        """Prometheus sees a counter rise only from a value that it has scraped, so these start at zero."""
+        super().report_to(observer)
+        observer.count(ALARMS, 0)
+        for variable in self.details.variables:
+            observer.count(ALARM_READINGS, 0, variable)
 
     def forecast(
         self,
