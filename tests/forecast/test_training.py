@@ -148,6 +148,16 @@ def test_only_what_wraps_is_taken_for_an_angle(values, turn):
     assert record(values).turn.tolist() == [turn]
 
 
+def test_an_angle_that_never_wraps_is_in_its_headers_unit_or_refused():
+    heading = 150 + 20 * np.sin(np.arange(300) / 5)
+    for unit, turn in [("deg", 360), ("°", 360), ("rad", 2 * np.pi)]:
+        recordings = Recordings(("x",), 1.0, [heading[:, None]], units=(unit,))
+        assert Record.of(recordings, 1, ["x"]).turn == pytest.approx([turn])
+    assert record(heading / 100, angles=["x"]).turn == pytest.approx([2 * np.pi])
+    with pytest.raises(Invalid, match="may be in degrees"):
+        record(heading, angles=["x"])
+
+
 def test_a_clean_log_learns_its_readings_noise_and_starts_again_after_a_jump():
     forecaster, times = model("rig"), np.r_[:60, 69:110] * 0.1
     assert (forecaster.details.dt, forecaster.details.logged.clean) == (pytest.approx(0.1), True)

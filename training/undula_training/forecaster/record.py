@@ -8,6 +8,7 @@ import numpy as np
 from undula.core.errors import Invalid, option
 from undula.readers import Recordings
 from undula.readers.recordings import places_of
+from undula.readers.units import converted
 from undula.tasks.forecast.details import Details, Flags, Floats
 from undula_training.forecaster.log import Log
 
@@ -63,7 +64,8 @@ class Record:
         if (constant := low == high)[:count].all():
             raise Invalid("no column ever changes; expected the readings of a system in motion")
         given = places_of(recordings.variables, angles or (), "angles")
-        found = [_angle(raw[:, at], at in given) for at in range(count)]
+        units = recordings.units or ("",) * count
+        found = [_angle(raw[:, at], at in given, names[at], units[at]) for at in range(count)]
         turn = np.array([turn for turn, _ in found]) * ~constant[:count]
 
         # A constant has no spread, so its changes count against its own size.
@@ -121,14 +123,25 @@ def _stretches(rows: Floats, variables: int) -> list[Floats]:
     return [rows[run[0] : run[-1] + 1] for run in runs if len(run)]
 
 
-def _angle(column: Floats, given: bool) -> tuple[float, float | None]:
+def _angle(column: Floats, given: bool, name: str, unit: str) -> tuple[float, float | None]:
     """Its whole turn, or 0 if it is no angle; and the least value that it is given as, if it wraps.
 
     Unless it was `given` as an angle, it must be seen to wrap: to leap by nearly a turn, and else move little.
     """
     values = column[~np.isnan(column)]
     steps, width = np.abs(np.diff(values)), np.ptp(values)
-    turn = TURNS[1] if width > 1.2 * TURNS[0] and steps.max() > 1.2 * TURNS[0] else TURNS[0]
+    stated = converted(np.array(TURNS[1]), "deg", unit) if unit else None  # a turn, in the header's unit
+    if stated is not None:
+        turn = float(stated)
+    elif min(width, steps.max()) > 1.2 * TURNS[0]:
+        turn = TURNS[1]
+    elif given and np.abs(values).max() > 1.2 * TURNS[0]:
+        raise Invalid(
+            f"{name} passes a turn in radians and never wraps, so it may be in degrees; "
+            f"name its column '{name} (rad)' or '{name} (deg)', or leave it out of {option('angles')}"
+        )
+    else:
+        turn = TURNS[0]
     leaps, start = (
         steps > turn / 2,
         0.0 if values.min() > -turn / 8 and values.max() > 0.6 * turn else -turn / 2,
