@@ -11,6 +11,7 @@ from forecast.logs import MODELS, model, plant, tank
 from forecast.streams import Stream
 from helpers import Server, undula
 from undula.client import Client
+from undula.core.errors import Invalid
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +66,20 @@ def test_a_bad_message_names_its_cause_and_changes_nothing(served, name, fields,
     with Stream(served, name) as stream:
         assert words in stream.ask("observe", **fields)["error"]
         assert stream.ask("checkpoint")["step"] == -1
+
+
+def test_a_frame_whose_dates_are_not_the_models_steps_is_refused(served):
+    log, local, client = plant(100), model("plant"), Client(served.url)
+    calls = [
+        local.forecast,
+        lambda rows: local.stream().observe(readings=rows),
+        lambda rows: client.forecast(rows, "plant"),
+    ]
+    for call in calls:
+        call(log.tz_localize("UTC").reset_index())
+        for bad in log[::-1], log[::3], log.drop(log.index[90:96]), log[::-1].reset_index():
+            with pytest.raises(Invalid, match="expected a row every 3600 s"):
+                call(bad)
 
 
 def test_a_long_post_and_its_blocks_list_the_same_alarms_and_the_metrics_count_them(served):

@@ -37,7 +37,11 @@ def prometheus(server, folder):
 
         def query(expression):
             with contextlib.suppress(httpx.HTTPError):
-                return http.get("/query", params={"query": expression}).raise_for_status().json()["data"]["result"]
+                return (
+                    http.get("/query", params={"query": expression})
+                    .raise_for_status()
+                    .json()["data"]["result"]
+                )
 
         def scrapes():
             return sum(int(each["value"][1]) for each in query("sum_over_time(up[1h])") or ())

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from undula.client.connection import Connection
 from undula.client.http import Requests, encode
-from undula.tasks.forecast.arrays import as_inputs, as_observed, as_readings
+from undula.tasks.forecast.arrays import as_inputs, as_observed, as_readings, check_times
 from undula.tasks.forecast.results import Forecast, Observation, Trajectory
 
 
@@ -33,6 +33,7 @@ class Forecasting(Requests):
             ]
             if len(fitting) == 1:  # otherwise the server says which there are
                 (listed,) = fitting
+                check_times(observations, "observations", listed["dt"])
                 arrays = {
                     "observations": as_readings(observations, "observations", listed["variables"]),
                     "inputs": as_inputs(inputs, "inputs", listed["inputs"], beside=observations),
@@ -64,7 +65,7 @@ class Stream(Connection):
         planned_inputs: ArrayLike | None = None,
     ) -> Observation:
         """One reading, or a block of `readings`, with NaN or None for a missed value."""
-        arrays = as_observed(self.variables, self.inputs, values, readings, inputs, planned_inputs)
+        arrays = as_observed(self.variables, self.inputs, values, readings, inputs, planned_inputs, self.dt)
         return Observation.model_validate(
             self._change(encode({"type": "observe", "step": step, **arrays}).decode())
         )

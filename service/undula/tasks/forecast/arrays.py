@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from undula.core.errors import Invalid, excerpt
 
+MONTHS = 0.1  # by this share their lengths differ, and they are still one time step
+
 
 def as_readings(readings: Any, name: str, variables: Sequence[str], axes: int = 2) -> NDArray[np.float64]:
     """[rows, variables], or with one axis a single reading. NaN and None are missed values.
@@ -39,6 +41,26 @@ def as_readings(readings: Any, name: str, variables: Sequence[str], axes: int = 
     return values
 
 
+def check_times(frame: Any, name: str, dt: float | None) -> None:
+    """Rows are taken as successive steps, so a data frame's dates must not say otherwise."""
+    if not hasattr(frame, "dtypes") or not hasattr(frame, "index"):
+        return
+    columns = [frame.index, *(column for _, column in frame.items() if np.ndim(frame) == 2)]
+    dated = [column for column in columns if column.dtype.kind == "M"]
+    if not dated or len(frame) < 2:
+        return
+    steps = np.diff(np.asarray(dated[0], "datetime64[ns]")) / np.timedelta64(1, "s")
+    step = dt or float(np.median(np.abs(steps)))
+    even = np.abs(steps - step) < step / 2
+    if not (even.all() and abs(np.median(steps) - step) <= MONTHS * step):
+        row = int(even.argmin())
+        raise Invalid(
+            f"{name} moves by {steps[row]:.6g} s at row {row + 1}; expected a row every {step:.6g} s, oldest first, "
+            "with NaN for a missed one, as `sort_index` and `asfreq` give",
+            "wrong_dt",
+        )
+
+
 def as_inputs(
     inputs: Any, name: str, names: Sequence[str], axes: int = 2, beside: Any = None
 ) -> NDArray[np.float64] | None:
@@ -63,9 +85,11 @@ def as_observed(
     readings: Any,
     inputs: Any,
     planned_inputs: Any,
+    dt: float | None,
 ) -> dict[str, NDArray[np.float64] | None]:
     """The arrays of an `observe` message: one reading in `values`, or a block in `readings`."""
     check_one_of(values, readings)
+    check_times(readings, "readings", dt)
     name, given, axes = ("values", values, 1) if readings is None else ("readings", readings, 2)
     return {
         name: as_readings(given, name, variables, axes),

@@ -12,7 +12,7 @@ from undula.core.errors import BadBundle, Invalid, option
 from undula.core.limits import Limits
 from undula.core.model import Measure, Model, Observer
 from undula.core.work import Work
-from undula.tasks.forecast.arrays import as_inputs, as_readings
+from undula.tasks.forecast.arrays import as_inputs, as_readings, check_times
 from undula.tasks.forecast.details import Details, Floats
 from undula.tasks.forecast.live.detectors import TRIGGERS
 from undula.tasks.forecast.results import HORIZON, Forecast, SessionOptions
@@ -66,6 +66,7 @@ class Forecaster(Model["Job", "Done"]):
         **options: Any,
     ) -> Forecast:
         """From [steps, variables] readings, with NaN or None for a missed value. The options are `SessionOptions`."""
+        check_times(observations, "observations", self.details.dt)
         readings, names = (
             as_readings(observations, "observations", self.details.variables),
             self.details.inputs,

@@ -46,7 +46,7 @@ class Stream:
         planned_inputs: ArrayLike | None = None,
     ) -> Observation:
         """One reading, or a block of `readings`, with NaN or None for a missed value."""
-        arrays = as_observed(self.variables, self.inputs, values, readings, inputs, planned_inputs)
+        arrays = as_observed(self.variables, self.inputs, values, readings, inputs, planned_inputs, self.dt)
         return self._forecaster.finish(self.observing(step, **arrays))
 
     def advance(self, steps: int, *, planned_inputs: ArrayLike | None = None) -> Trajectory:
