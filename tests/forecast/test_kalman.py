@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from forecast.logs import model, plant, tank
+from undula.core.errors import Invalid
 
 
 def test_missed_values_are_estimated_as_the_full_kalman_filter_does():
@@ -40,3 +41,11 @@ def test_a_logs_whole_rows_share_a_call_of_the_network_and_give_what_single_read
     np.testing.assert_allclose(reply.forecast, last.forecast, rtol=1e-6)
     assert reply.residuals == pytest.approx(last.residuals, abs=2e-4)
     assert len(calls) < 20 + 2 * forecaster.details.delays  # but for the window's filling, and the hole in it
+
+
+def test_a_token_cannot_give_a_noisy_logs_session_a_second_track():
+    stream, layout = model("plant").stream(), model("plant").layout
+    records = np.frombuffer(bytearray(layout.from_token(stream.checkpoint())), layout.dtype)
+    records["head"]["rival"] = 1  # for which the compiled loops have no room
+    with pytest.raises(Invalid, match="damaged"):
+        stream.resume(layout.to_token(records.tobytes()))

@@ -18,10 +18,8 @@ class Filtering:
         self._predictor, self._layout, details = predictor, layout, layout.details
         self._variables, self._width = len(details.variables), len(layout.columns)
         self._size = len(details.inputs) + details.delays * self._width
-        self._memory, self._exact = (
-            (details.memory - 1, 2 * details.latent),
-            not layout.plans["learns_noise"][0],
-        )
+        self._memory = details.memory - 1, 2 * details.latent
+        self._exact = not layout.plans["learns_noise"][0]
         # The state and a nudged copy for each of its uncertain entries; and as many for a rival.
         self._copies = (1 + layout.dtype["track"]["P"].shape[0]) * (1 if self._exact else 2)
         self._nothing = np.empty((0, 0))

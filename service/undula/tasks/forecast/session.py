@@ -9,7 +9,7 @@ import numpy as np
 from undula.core.tokens import damaged, seal, unseal
 from undula.tasks.forecast.details import Details, Floats
 from undula.tasks.forecast.graphs import CARRIED
-from undula.tasks.forecast.live import alarms, detectors, noise
+from undula.tasks.forecast.live import alarms, detectors, jumps, noise
 from undula.tasks.forecast.live.records import (
     COLUMN,
     HEAD,
@@ -26,8 +26,10 @@ Session = NewType("Session", bytes)
 
 TOKEN_FORMAT = "u2"
 LAST_STEP = 2**53  # JSON's clients count no further
-STUCK_AFTER = 16  # repeats, where no log told what is usual
-TRANSIENT = 100  # steps
+STUCK_AFTER = (
+    16  # repeats, where no log told what is usual; noise of even one count all but never makes so many
+)
+TRANSIENT = 100  # steps of a fast transient, in which a network errs one way, so that its errors add up
 DIGITS = 8  # of a spread, in an answer; a network's float32 has fewer
 _POSITION = struct.Struct("<qq")
 
@@ -118,7 +120,8 @@ class Layout:
             (head["degrees"], 1, noise.MOST_DEGREES),
             (head["statistic"], -far, 1),
             (sensors["noise"], least, MOST_VARIANCE * self.plans["learns_noise"]),
-            *((head[name], 0, LAST_STEP) for name in ("ahead", "rival")),
+            (head["ahead"], 0, LAST_STEP),
+            (head["rival"], 0, jumps.RIVAL_READINGS * self.plans["learns_noise"]),
             *((sensors[name], 0, LAST_STEP) for name in ("repeats", "off_scale", "hold", "lasted", "named")),
             *((sensors[name], -far, far) for name in ("jump", "levels")),
             (np.abs(sensors["shift"]), 0, far * bool(self.details.logged)),
@@ -160,7 +163,6 @@ def _columns(details: Details) -> Records:
     own["wraps_at"], own["gain"], own["stuck_after"] = np.nan, 1, STUCK_AFTER
     own["limits"] = alarms.LIMIT * alarms.DEVIATIONS
     if not logged:
-        # In a fast transient a network errs one way for many steps, and its errors add up.
         own["slack"] = np.minimum(TRANSIENT * np.array(details.model_error), 2 * np.array(details.tolerance))
     else:
         columns["centre"][count:], columns["spread"][count:] = logged.input_mean, logged.input_spread
