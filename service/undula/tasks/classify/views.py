@@ -44,7 +44,7 @@ TINY = 2e-13  # far below any power that single precision resolves
 # The places that stand for a longer capture in its levels. The golden ratio is in step with no period.
 _SCATTERED = np.sort(np.arange(2**14) * 0.6180339887498949 % 1)
 
-# Numba takes half a second to start, so a command does without it for its first tenth of a second.
+# Numba takes a quarter of a second to start, so a command does without it for its first tenth of a second.
 UNCOMPILED, SIGNAL = 60_000, 500  # samples; and as many take as long as the rest of a signal's views
 _samples_seen = 0
 
