@@ -12,12 +12,13 @@ from undula.serving.batcher import Batcher
 from undula.serving.job import Job
 
 
-class Caller(Job):
-    def __init__(self, batcher, items, counted):
-        def work():
-            return (yield items)
+def one_slice(items):
+    return (yield items)
 
-        self.batcher, self.work, self.counted, self.future = batcher, work(), counted, asyncio.Future()
+
+class Caller(Job):
+    def __init__(self, batcher, work, counted=False):
+        self.batcher, self.work, self.counted, self.future = batcher, work, counted, asyncio.Future()
         self.resume()
 
     def done(self, outcome):
@@ -47,7 +48,7 @@ class Doubler(Model):
 
     def submit(self, items, counted=True):
         """The future outcomes of one slice."""
-        return Caller(self.batcher, items, counted).future
+        return Caller(self.batcher, one_slice(items), counted).future
 
     def doubling(self, items):
         results = []
@@ -76,9 +77,9 @@ def test_a_failure_reaches_only_its_own_caller():
 def test_callers_that_left_are_dropped_and_the_batcher_lives_on():
     async def main():
         model.gate.clear()
-        running = Caller(model.batcher, [1], True)
+        running = Caller(model.batcher, one_slice([1]))
         await asyncio.sleep(0)
-        Caller(model.batcher, [2], True).cancel()
+        Caller(model.batcher, one_slice([2])).cancel()
         running.cancel()
         model.gate.set()
         return await model.submit([3])
@@ -120,7 +121,7 @@ def test_requests_fill_the_queue_and_sessions_do_not(limit):
 
 def test_a_short_request_does_not_wait_for_all_of_a_long_one():
     async def main():
-        long = asyncio.create_task(model.batcher.converse(model.doubling(range(1, 5000))))
+        long = Caller(model.batcher, model.doubling(range(1, 5000))).future
         await asyncio.sleep(0)
         await model.submit([0])
         assert not long.done()
@@ -133,7 +134,9 @@ def test_a_short_request_does_not_wait_for_all_of_a_long_one():
 @given(st.lists(st.lists(st.integers(0, 99) | st.just(Invalid("bad")), max_size=40), max_size=6))
 def test_every_driver_gives_each_caller_its_own_results_in_order(requests):
     async def main():
-        return await asyncio.gather(*(model.batcher.converse(model.doubling(items)) for items in requests))
+        return await asyncio.gather(
+            *(Caller(model.batcher, model.doubling(items)).future for items in requests)
+        )
 
     model, expected = (
         Doubler(),

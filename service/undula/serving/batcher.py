@@ -10,21 +10,11 @@ from typing import Any
 
 from undula.core.errors import Overloaded
 from undula.core.model import AnyModel
-from undula.core.work import Value, Work
 from undula.serving.job import Job
 
 INLINE_SECONDS = 0.004  # a batch this quick is not worth the hop to a thread, and its fight for the GIL
 
 Outcomes = list[list[Any] | Exception]
-
-
-class _Awaited(Job):
-    def __init__(self, batcher: "Batcher", work: Work[Any]) -> None:
-        self.batcher, self.work, self.future = batcher, work, asyncio.get_running_loop().create_future()
-
-    def done(self, outcome: Any) -> None:
-        if not self.future.cancelled():
-            (self.future.set_exception if isinstance(outcome, Exception) else self.future.set_result)(outcome)
 
 
 class Batcher:
@@ -47,15 +37,6 @@ class Batcher:
         if self._counted >= self._max_queue or waiting > self._max_queue_seconds:
             raise Overloaded(f"the model's queue is full, with {self._counted} waiting; retry shortly")
 
-    async def converse(self, work: Work[Value]) -> Value:
-        """A session's work. Sessions are bounded by their number, so they take no room from requests."""
-        job = _Awaited(self, work)
-        try:
-            job.resume()
-            return await job.future  # type: ignore[no-any-return]
-        finally:
-            job.cancel()
-
     def submit(self, job: Job) -> None:
         """Queues the job's slice, and will resume it with the outcomes."""
         if (loop := asyncio.get_running_loop()) is not self._loop:
@@ -71,7 +52,7 @@ class Batcher:
             loop.call_soon(self._gather)
 
     def _gather(self, seen: tuple[int, int] = (0, 0)) -> None:
-        """Under load, lets in the requests that have reached their sockets. One takes two turns of the loop."""
+        """Under load, lets in the requests that have reached their sockets. One through ASGI takes two turns."""
         more = self._crowded and len(self._queue) > seen[0]
         if more and self._queued_cost * self.model.pace.unit_seconds < INLINE_SECONDS / 2:
             self._loop.call_soon(self._gather, (seen[1], len(self._queue)))
