@@ -1,9 +1,15 @@
 """Trains Undula's models with torch and exports them as bundles."""
 
+import os
 from importlib import import_module
 from typing import Any
 
 from undula.core.errors import Invalid
+
+# torch's threads wait for each other by spinning, 300,000 times unless this is set before it is imported. With one of two
+# cores busy, that made a training of 6 s take minutes. So it takes 25 s, and about a tenth longer on idle cores.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 PACKAGES = {"classify": "classifier", "perplexity": "language", "forecast": "forecaster"}
 
