@@ -26,9 +26,7 @@ class Trainee:
         torch.manual_seed(learner.run.seed)
         self.learner, device = copy.copy(learner), learner.run.device
         self.network = self.learner.network = kind(learner.config).to(device)
-        self.optimizer = PRESET.optimizer(
-            self.network.parameters(), lr=PHASE.rate, fused=True, capturable=device.type == "cuda"
-        )
+        self.optimizer = PRESET.optimizer(self.network.parameters(), lr=PHASE.rate, fused=True)
         self.best, self.weights = np.inf, None
 
     def learn(self, batch):
@@ -44,25 +42,6 @@ class Trainee:
             self.weights = {name: tensor.cpu().clone() for name, tensor in self.network.state_dict().items()}
 
 
-class Captured(Trainee):
-    """A step is thousands of tiny kernels, so on CUDA it is replayed as a graph, beside the other networks'."""
-
-    graph = None
-
-    def learn(self, batch):
-        if self.graph:
-            with torch.cuda.stream(self.stream):
-                self.batch.copy_(batch)
-                self.graph.replay()
-            return
-        self.batch, self.stream, self.graph = batch.clone(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        torch.cuda.synchronize()
-        with torch.cuda.stream(self.stream):
-            super().learn(self.batch)  # this one is taken; the next is only recorded
-        with torch.cuda.graph(self.graph, stream=self.stream):
-            super().learn(self.batch)
-
-
 class Cohort:
     """The networks of one seed."""
 
@@ -72,8 +51,7 @@ class Cohort:
         self.path, self.rng = out / f"seed-{seed}.pt", np.random.default_rng(seed)
         self.lessons = Windows(material.training, 1 + PHASE.length, material.stride)
         self.held_out = self.learner.states(Windows(material.held_out, 1 + PHASE.length).evenly(2048))
-        trainee = Captured if self.learner.run.device.type == "cuda" else Trainee
-        self.trainees = {name: trainee(kind, self.learner) for name, kind in NETWORKS.items()}
+        self.trainees = {name: Trainee(kind, self.learner) for name, kind in NETWORKS.items()}
         self.record = {
             "details": material.details.plain(),
             "config": vars(self.learner.config),
@@ -97,21 +75,18 @@ class Cohort:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=10 * PHASE.steps)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--steps", type=int, default=PHASE.steps)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     given, started = parser.parse_args(), time.monotonic()
     torch.set_flush_denormal(True)
     given.out.mkdir(parents=True, exist_ok=True)
     cohorts = [Cohort(given.out, seed) for seed in given.seeds]
-    synchronize = torch.get_device_module(cohorts[0].learner.run.device).synchronize
     for step in range(BETWEEN_CHECKS, given.steps + 1, BETWEEN_CHECKS):
         drawn = [each.draw() for each in cohorts]
-        synchronize()
         for batches in zip(*drawn, strict=True):
             for each, batch in zip(cohorts, batches, strict=True):
                 for trainee in each.trainees.values():
                     trainee.learn(batch)
-        synchronize()
         for each in cohorts:
             each.check(step)
         losses = " ".join(f"{trainee.best:.2e}" for trainee in cohorts[0].trainees.values())

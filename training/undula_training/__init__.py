@@ -6,8 +6,8 @@ from typing import Any
 
 from undula.core.errors import Invalid
 
-# torch's threads wait for each other by spinning, 300,000 times unless this is set before it is imported. With one of two
-# cores busy, that made a training of 6 s take minutes. So it takes 25 s, and about a tenth longer on idle cores.
+# torch's threads wait for each other by spinning, 300,000 times unless this is set before it is imported. With one of
+# two cores busy, a training of 6 s then takes minutes. With this it takes 25 s, and on idle cores a seventh longer.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
