@@ -1,5 +1,8 @@
 import asyncio
+import gc
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -127,8 +130,11 @@ def test_a_short_request_does_not_wait_for_all_of_a_long_one():
         assert not long.done()
         await long
 
-    model = Doubler(cost=1)
+    model = Doubler(cost=0.01)
+    model.pace.record = lambda cost, seconds: None  # or it would learn that all of it fits one slice
     asyncio.run(main())
+    assert len(model.batches) >= 50
+    assert any(0 in batch for batch in model.batches[:3])
 
 
 @given(st.lists(st.lists(st.integers(0, 99) | st.just(Invalid("bad")), max_size=40), max_size=6))
@@ -145,3 +151,38 @@ def test_every_driver_gives_each_caller_its_own_results_in_order(requests):
     assert asyncio.run(main()) == expected
     assert [model.finish(model.doubling(items)) for items in requests] == expected
     assert Doubler().finish_all([model.doubling(items) for items in requests]) == expected
+
+
+@pytest.mark.parametrize("aside", [False, True])
+@pytest.mark.parametrize("slices", [0, 1])
+def test_a_failed_job_frees_its_input_without_the_collector(aside, slices):
+    class Forgetful(Job):
+        def done(self, outcome):
+            ended.append(type(outcome))
+
+    def work(body):
+        for _ in range(slices):
+            yield [1]
+        raise Invalid("bad")
+
+    async def main():
+        job = Forgetful()
+        job.batcher, job.work, job.lane = (
+            Doubler().batcher,
+            work(body := threading.Event()),
+            lane if aside else None,
+        )
+        body = weakref.ref(body)
+        job.resume()
+        while not ended:
+            await asyncio.sleep(0.001)
+        return body
+
+    ended = []
+    gc.disable()
+    try:
+        with ThreadPoolExecutor(1) as lane:
+            body = asyncio.run(main())
+        assert (ended, body()) == ([Invalid], None)
+    finally:
+        gc.enable()

@@ -55,15 +55,12 @@ def cubic_map(before, after, starts, steps):
     return np.stack(states[1:], axis=1), int(failed.sum())
 
 
-def accuracy(name, bundle, paper, seed):
+def accuracy(name, bundle, seed):
     system, runs = SYSTEMS[name], fresh_runs(name, 600, seed)
     model, without = load(bundle), load(forgetful(bundle))
     measured = {trigger: on_runs(model, runs, trigger) for trigger in ("cusum", "ewma", "periodic", "none")}
     measured["always"] = on_runs(load(always(bundle)), runs, "periodic")
     measured["always, no memory"] = on_runs(without, runs, "periodic")
-    if paper:
-        model = load(Bundle.read(paper / name))
-        measured |= {f"`paper`, {trigger}": on_runs(model, runs, trigger) for trigger in ("cusum", "none")}
     lessons = fresh_runs(name, 200, seed + 1)[:, :301]
     before, after = (part.reshape(-1, runs.shape[2]) for part in (lessons[:, :-1], lessons[:, 1:]))
     states, failed = cubic_map(before, after, runs[:, 0], 1000)
@@ -122,15 +119,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("systems", nargs="*", default=list(SYSTEMS))
     parser.add_argument("--models", type=Path, default=SHIPPED)
-    parser.add_argument(
-        "--paper", type=Path, help="a folder of the same systems, trained with --preset paper"
-    )
     parser.add_argument("--seed", type=int, default=2027)
     given = parser.parse_args()
     bundles = {name: Bundle.read(given.models / name) for name in given.systems}
     table(
         ["System", "Method", "MSE at 200 / 500 / 1,000 steps", "MCAE", "Fires", "Failed runs of 600"],
-        [row for name, bundle in bundles.items() for row in accuracy(name, bundle, given.paper, given.seed)],
+        [row for name, bundle in bundles.items() for row in accuracy(name, bundle, given.seed)],
     )
     table(
         [

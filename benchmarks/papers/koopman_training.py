@@ -24,8 +24,8 @@ BETWEEN_CHECKS = 200  # steps
 class Trainee:
     def __init__(self, kind, learner):
         torch.manual_seed(learner.run.seed)
-        self.learner, device = copy.copy(learner), learner.run.device
-        self.network = self.learner.network = kind(learner.config).to(device)
+        self.learner = copy.copy(learner)
+        self.network = self.learner.network = kind(learner.config).to(learner.run.device)
         self.optimizer = PRESET.optimizer(self.network.parameters(), lr=PHASE.rate, fused=True)
         self.best, self.weights = np.inf, None
 

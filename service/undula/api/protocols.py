@@ -1,7 +1,6 @@
-"""uvicorn's protocols, with the bounds that they lack, and a count of what they hold.
+"""uvicorn's HTTP protocol, with the bounds that it lacks, a count of what it holds, and a short way in.
 
-On one worker /classify answers 15,900 requests a second with these, 13,500 with the stock one for httptools, and 7,100
-with that for h11, which has most of the bounds.
+uvicorn's protocol for h11 has most of the bounds, and under half the rate.
 """
 
 import functools

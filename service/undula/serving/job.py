@@ -39,15 +39,15 @@ class Job(ABC):
         if isinstance(outcomes, Exception):
             self._take(outcomes)
         elif self.lane:
-            stepping = asyncio.get_running_loop().run_in_executor(self.lane, _step, self.work, outcomes)
-            stepping.add_done_callback(lambda stepped: self._take(stepped.result()))
+            stepping = asyncio.get_running_loop().run_in_executor(self.lane, advance, self.work, outcomes)
+            stepping.add_done_callback(lambda stepped: self._take(stepped.exception() or stepped.result()))
         else:
             self._take(_step(self.work, outcomes))
 
-    def _take(self, step: Sequence[Any] | Finished[Any] | Exception) -> None:
+    def _take(self, step: Sequence[Any] | Finished[Any] | BaseException) -> None:
         if self.work is None:
             return
-        if not isinstance(step, (Finished, Exception)):
+        if not isinstance(step, (Finished, BaseException)):
             try:
                 if self.counted and not self.arrived:
                     self.batcher.check_room()
