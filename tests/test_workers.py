@@ -1,22 +1,16 @@
 """Starting, stopping and reloading."""
 
-import contextlib
 import json
 import os
 import shutil
 import signal
-import socket
-import sys
 
 import httpx
 import numpy as np
 import psutil
-import pytest
 
-from helpers import Server, request, undula, wait_until
-from undula.api.listening import for_workers
+from helpers import Server, request, wait_until
 from undula.core.bundle import SHIPPED
-from undula.core.errors import Invalid
 
 SINE = np.sin(np.linspace(0, 25, 200)).tolist()
 LONG = json.dumps({"text": "The tide turned before dawn. " * 70_000}).encode()
@@ -48,7 +42,7 @@ def test_a_worker_that_restarts_beside_a_damaged_bundle_serves_what_the_others_d
         (tmp_path / "waveforms/model.onnx").write_bytes(b"half a fi")
         for worker in ready(server):
             os.kill(worker, signal.SIGKILL)
-        wait_until(lambda: len(ready(server)) == 4 and not refuses(server))
+        wait_until(lambda: len(ready(server)) == 4)
         for _ in range(10):
             assert (
                 httpx.post(f"{server.url}/classify", json={"waveform": SINE}, trust_env=False).json()["label"]
@@ -91,35 +85,6 @@ def test_stopping_refuses_new_connections_while_requests_finish():
             server.process.terminate()
             wait_until(lambda: refuses(server))
             assert server.process.poll() is None
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux deals connections out")
-def test_a_pool_of_connections_is_shared_among_the_workers_and_with_no_other_server():
-    def held(worker, status):
-        return sum(each.status == status for each in worker.net_connections())
-
-    with Server("--workers", 2, "--models", SHIPPED / "english") as server:
-        workers = wait_until(lambda: len(ready(server)) == 2 and list(map(psutil.Process, ready(server))))
-        wait_until(lambda: all(held(worker, "LISTEN") for worker in workers))
-        workers[0].suspend()  # as if busy, for as long as the pool takes to connect
-        with contextlib.ExitStack() as pool:
-            for _ in range(100):
-                pool.enter_context(server.connect())
-            workers[0].resume()
-            wait_until(lambda: sum(held(worker, "ESTABLISHED") for worker in workers) >= 100)
-            assert min(held(worker, "ESTABLISHED") for worker in workers) >= 25
-        assert (
-            "in use"
-            in undula("serve", "--workers", 2, "--port", server.port, succeeds=False, timeout=60).stderr
-        )
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux deals connections out")
-def test_of_two_servers_that_start_together_on_one_port_the_second_is_refused():
-    with socket.socket() as bound:
-        bound.bind(("127.0.0.1", 0))
-        with for_workers(bound), pytest.raises(Invalid, match="another server"), for_workers(bound):
-            pass
 
 
 def test_workers_end_with_a_killed_parent():

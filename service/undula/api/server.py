@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import shutil
 import signal
-import socket
 import sys
 import tempfile
 import threading
@@ -18,7 +17,7 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
-from undula.api import listening, logs
+from undula.api import logs
 from undula.core.errors import UndulaError
 from undula.serving.settings import Settings
 
@@ -28,11 +27,10 @@ log = logging.getLogger("undula")
 
 
 class _Parent(Multiprocess):
-    bound: socket.socket
-
     def terminate_all(self) -> None:
         super().terminate_all()
-        self.bound.close()  # where the workers share it, callers would queue at it while they finish
+        for listener in self.sockets:  # or callers would queue at it while the workers finish
+            listener.close()
 
 
 def run() -> None:
@@ -66,13 +64,13 @@ def run() -> None:
     if settings.workers == 1:
         uvicorn.Server(config).run()
         return
+    # One listener, though a burst of connections falls unevenly on the workers. With one each (SO_REUSEPORT), new
+    # connections would be lost or held up by a worker that has died or hangs.
     with (
         tempfile.TemporaryDirectory(prefix="undula-") as os.environ[SHARED],
-        config.bind_socket() as bound,
-        listening.for_workers(bound) as listener,
+        config.bind_socket() as listener,
     ):
         parent = _Parent(config, [listener])
-        parent.bound = bound
         parent.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in parent.processes):
         sys.exit(STARTUP_FAILURE)
