@@ -7,6 +7,7 @@ from time import monotonic
 from typing import Any
 
 from undula.api import metrics
+from undula.api.accepting import Turns
 from undula.api.protocols import SMALL_READ, Http
 from undula.serving.settings import Settings
 
@@ -15,6 +16,7 @@ SWEEP_SECONDS = 0.25
 # A read is parsed whole, so its size bounds what one turn can queue. Within a body it may be larger.
 _BUFFER = memoryview(bytearray(2**16))
 _SMALL = _BUFFER[:SMALL_READ]
+_turns = Turns()
 
 
 class Ledger:
@@ -90,6 +92,8 @@ class Connection(asyncio.BufferedProtocol):
         self._transport, self.is_closing, self.abort = transport, transport.is_closing, transport.abort
         self.get_extra_info, self.pause_reading = transport.get_extra_info, transport.pause_reading
         self._inner.connection_made(self)
+        if self._http.config.workers > 1:
+            _turns.give_way(len(self._http.connections))
 
     def connection_lost(self, error: Exception | None) -> None:
         self._ledger.forget(self)

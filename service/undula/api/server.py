@@ -64,8 +64,7 @@ def run() -> None:
     if settings.workers == 1:
         uvicorn.Server(config).run()
         return
-    # One listener, though a burst of connections falls unevenly on the workers. With one each (SO_REUSEPORT), new
-    # connections would be lost or held up by a worker that has died or hangs.
+    # One listener for all. With one each, a worker that has died or hangs would lose its share of new connections.
     with (
         tempfile.TemporaryDirectory(prefix="undula-") as os.environ[SHARED],
         config.bind_socket() as listener,
