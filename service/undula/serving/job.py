@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Job(ABC):
-    """The batcher calls it back. A task and a future for each request would cost as much as the classifier does."""
+    """The batcher calls it back, which spares a small request about a tenth of its time in a task and a future."""
 
     batcher: "Batcher"  # by the time of the first slice
     work: Work[Any] | None = None  # until it ends or is cancelled
